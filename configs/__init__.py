@@ -1,0 +1,1 @@
+"""Training configs: one base, and short differences from it."""

@@ -1,0 +1,30 @@
+"""Fast radio-frequency-interference flagging in JAX.
+
+Arrays are [..., time, freq], True means flagged, and frequencies are in Hz.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rfijax.errors import RfijaxError, UsageError
+
+if TYPE_CHECKING:
+    from rfijax.classical.sumthreshold import sumthreshold
+    from rfijax.flagging.arrays import flag
+    from rfijax.flagging.files import flag_file
+
+__version__ = "0.1.0"
+__all__ = ["RfijaxError", "UsageError", "flag", "flag_file", "sumthreshold"]
+
+# Imported on first use, so that `rfijax --help` does not wait for JAX.
+_HOMES = {
+    "flag": "rfijax.flagging.arrays",
+    "flag_file": "rfijax.flagging.files",
+    "sumthreshold": "rfijax.classical.sumthreshold",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rfijax' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

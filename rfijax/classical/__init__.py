@@ -1,0 +1,1 @@
+"""Flaggers that need no network: pure functions of arrays."""

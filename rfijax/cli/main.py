@@ -1,0 +1,40 @@
+"""The `rfijax` command: picks a subcommand, and turns errors into one line and an exit status."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import rfijax
+from rfijax.errors import RfijaxError, UsageError
+
+# Each is a module of this package with `main(argv) -> int`.
+COMMANDS = {
+    "demo": "simulate an observation, flag it, score it and draw it",
+    "flag": "flag the interference in files",
+    "restore": "put back a Measurement Set's earlier flags",
+    "simulate": "write a simulated observation as a Measurement Set",
+    "train": "train a model from a config",
+    "evaluate": "score methods on a data set",
+}
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: rfijax COMMAND [flags]\n\n{commands}\n\n`rfijax COMMAND --help` lists a command's flags."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help", "help", "--version"):
+        print(f"rfijax {rfijax.__version__}" if command == "--version" else usage())
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise UsageError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+        return importlib.import_module(f"rfijax.cli.{command}").main(rest)
+    except RfijaxError as error:
+        print(f"rfijax: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print("rfijax: interrupted", file=sys.stderr)
+        return 130

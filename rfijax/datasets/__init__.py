@@ -1,0 +1,1 @@
+"""Labelled waterfalls, prepared and read through tfds."""

@@ -1,0 +1,107 @@
+"""`rfijax.flag`: checks the arguments, finds the missing samples and runs a method."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rfijax.errors import UsageError
+from rfijax.flagging.method import Method
+from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
+from rfijax.flagging.missing import find_missing
+
+
+def flag(
+    data: Any,
+    *,
+    method: MethodLike = DEFAULT_METHOD,
+    flags: Any = None,
+    freqs: Any = None,
+    pol_axis: int | None = None,
+    sensitivity: float = 1.0,
+) -> np.ndarray:
+    """Flag the interference in one or many waterfalls.
+
+    Args:
+        data: real or complex [..., time, freq], NumPy or JAX. Leading axes are independent waterfalls. A masked
+            array's mask counts as `flags`.
+        method: a method's name, or the path of a trained model or its work folder.
+        flags: existing flags, True where flagged; of `data`'s shape, or one that broadcasts to it.
+        freqs: the channels' frequencies [freq] in Hz, in either order.
+        pol_axis: the leading axis, if any, along which new detections are shared.
+        sensitivity: above 1 flags more, below 1 flags less.
+
+    Returns:
+        A bool NumPy array of `data`'s shape: the detections, `flags` and the missing samples.
+    """
+    data, flags = _checked_arrays(data, flags)
+    check_sensitivity(sensitivity)
+    order = slice(None, None, -1 if _descends(freqs, data.shape[-1]) else 1)
+    pol_axis = _checked_pol_axis(pol_axis, data.ndim)
+    flagger = resolve(method)
+    mask = find_missing(data, flags)
+    if data.size:
+        views = [x[..., None, :, :] if pol_axis is None else np.moveaxis(x, pol_axis, -3) for x in (data, mask)]
+        values, missing = (view[..., order] for view in views)
+        missing |= _detections(flagger, values, missing, float(sensitivity))
+    return mask
+
+
+def check_sensitivity(sensitivity: float) -> None:
+    if not (math.isfinite(sensitivity) and sensitivity > 0):
+        raise UsageError(f"sensitivity must be a positive number, not {sensitivity}")
+
+
+def single_precision(data: np.ndarray) -> np.ndarray:
+    """`data` [..., time, freq] as float32 or complex64. A waterfall too large or small for that is rescaled."""
+    dtype = np.dtype(np.complex64 if data.dtype.kind == "c" else np.float32)
+    if data.dtype.kind in "fc" and data.dtype.itemsize > dtype.itemsize:
+        size = np.abs(data)
+        exponent = np.frexp(size.max((-2, -1), keepdims=True, where=np.isfinite(size), initial=0))[1]
+        beyond = np.abs(exponent) > 100
+        if beyond.any():
+            data = data * np.ldexp(1.0, np.where(beyond, -exponent.clip(-1000, 1000), 0))
+    return data.astype(dtype, copy=False)
+
+
+def _detections(method: Method, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
+    """[..., 1, time, freq]: what `method` finds in any polarisation of [..., pol, time, freq]."""
+    stack = (-1, *data.shape[-3:])
+    found = method.detect(single_precision(data).reshape(stack), missing.reshape(stack), sensitivity)
+    if found.shape[1] > 1:
+        found = found.any(1)
+    return found.reshape(*data.shape[:-3], 1, *data.shape[-2:])
+
+
+def _checked_arrays(data: Any, flags: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    masked = np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else None
+    data = np.asarray(data)
+    if not np.can_cast(data.dtype, np.clongdouble):
+        raise UsageError(f"data must be real or complex numbers, not {data.dtype}")
+    if data.ndim < 2:
+        raise UsageError(f"data must have axes [..., time, freq], but its shape is {data.shape}")
+    if flags is None:
+        return data, masked
+    flags = np.asarray(flags, bool)
+    try:
+        flags = np.broadcast_to(flags, data.shape)
+    except ValueError:
+        raise UsageError(f"flags of shape {flags.shape} do not fit data of shape {data.shape}") from None
+    return data, flags if masked is None else flags | masked
+
+
+def _descends(freqs: Any, channels: int) -> bool:
+    if freqs is None:
+        return False
+    freqs = np.asarray(freqs, float)
+    if freqs.shape != (channels,):
+        raise UsageError(f"freqs must have shape ({channels},), one for each channel, not {freqs.shape}")
+    return channels > 1 and bool(freqs[0] > freqs[-1])
+
+
+def _checked_pol_axis(pol_axis: int | None, ndim: int) -> int | None:
+    if pol_axis is None:
+        return None
+    if not -ndim <= pol_axis < ndim or pol_axis % ndim >= ndim - 2:
+        raise UsageError(f"pol_axis must be an axis before [time, freq]; {pol_axis} is not, in {ndim}-axis data")
+    return pol_axis

@@ -1,0 +1,1 @@
+"""File formats: each yields waterfalls and takes masks. No JAX."""

@@ -1,0 +1,1 @@
+"""The networks, their input scaling and the saved-model format."""

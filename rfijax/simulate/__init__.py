@@ -1,0 +1,1 @@
+"""Simulated observations with exact truth: pure functions of a key."""

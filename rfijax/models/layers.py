@@ -1,0 +1,77 @@
+"""The layers that the networks share. Parameters are float32; a layer computes in the type of its input."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from rfijax.models import ops
+
+Variables = Mapping[str, Any]
+
+MOMENTUM = 0.9
+EPSILON = 1e-4
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation: the batch's statistics in training, their running averages otherwise."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        shape = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, shape)
+        bias = self.param("bias", nn.initializers.zeros, shape)
+        mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        variance = self.variable("batch_stats", "variance", jnp.ones, shape)
+        if not train:
+            return ((x - mean.value) * (scale * jax.lax.rsqrt(variance.value + EPSILON)) + bias).astype(x.dtype)
+        y, batch_mean, batch_variance = ops.batch_norm(x, scale, bias, EPSILON)
+        if not self.is_initializing():
+            mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * batch_mean
+            variance.value = MOMENTUM * variance.value + (1 - MOMENTUM) * batch_variance
+        return y
+
+
+class Conv(nn.Module):
+    """A convolution, then a batch norm or a bias. Several inputs are taken as joined along their channels."""
+
+    features: int
+    size: tuple[int, int] = (3, 3)
+    batch_norm: bool = False
+    bias: bool = False  # a bias even before a batch norm
+    padding: tuple[int, int] | None = None  # by default the output has the input's size
+    upsample: bool = False  # transposed, with a stride of 2; `size` must be (2, 2)
+    kernel_init: nn.initializers.Initializer = nn.initializers.he_normal()
+
+    @nn.compact
+    def __call__(self, *inputs: jax.Array, train: bool) -> jax.Array:
+        x = jnp.concatenate(inputs, -1)
+        kernel = self.param("kernel", self.kernel_init, (*self.size, x.shape[-1], self.features)).astype(x.dtype)
+        if self.upsample:
+            y = ops.conv_transpose(x, kernel)
+        else:
+            y = ops.conv(x, kernel, self.padding or (self.size[0] // 2, self.size[1] // 2))
+        if self.bias or not self.batch_norm:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
+        return BatchNorm(name="norm")(y, train) if self.batch_norm else y
+
+
+def pad_to_multiple(x: jax.Array, multiple: int) -> jax.Array:
+    """Extend [batch, time, freq, channels] by reflection, so that both image axes divide by `multiple`."""
+    return jnp.pad(x, [(0, 0), (0, -x.shape[1] % multiple), (0, -x.shape[2] % multiple), (0, 0)], "symmetric")
+
+
+def fold_norm(layer: Variables, norm: Variables, stats: Variables, *, shift: bool = True) -> dict[str, Any]:
+    """The kernel and bias of `layer` followed by a batch norm; without `shift`, by the norm's gain alone."""
+    gain = norm["scale"] / (stats["variance"] + EPSILON) ** 0.5
+    offset = norm["bias"] - stats["mean"] * gain if shift else 0
+    return {"kernel": layer["kernel"] * gain, "bias": layer.get("bias", 0) * gain + offset}
+
+
+def fold_convs(params: Variables, stats: Variables) -> dict[str, Any]:
+    """`params` with each `Conv`'s own batch norm folded into its kernel and bias."""
+    if "kernel" in params and "norm" in params:
+        return fold_norm(params, params["norm"], stats["norm"])
+    return {k: fold_convs(v, stats.get(k, {})) if isinstance(v, Mapping) else v for k, v in params.items()}

@@ -1,0 +1,146 @@
+"""Turns a waterfall into a network's input planes. Training and flagging both come through `scale`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from rfijax.errors import UsageError
+
+DEFAULT = "asinh"
+
+# A channel's level is measured over this many time steps, so that it follows the sky through a long observation,
+# and so that a long observation looks like the short ones that a network was trained on.
+LEVEL_BLOCK = 128
+
+# The median size of the difference of two samples of unit noise (in each part, if complex).
+_REAL_STEP = 0.9539
+_COMPLEX_STEP = 1.6651
+_LIMIT = 1e12  # in sigmas: keeps overflow out of the network
+
+
+def scale(data: jax.Array, missing: jax.Array, kind: str = DEFAULT) -> jax.Array:
+    """The float32 planes [time, freq, planes] of one whole waterfall, real or complex [time, freq].
+
+    `missing` samples enter no statistic, and appending missing rows or columns changes nothing. Every `kind` but
+    "raw" is independent of the data's unit. Works under `jit` and `vmap`.
+    """
+    valid = ~jnp.asarray(missing)
+    return jnp.stack(_kind(kind).apply(jnp.where(valid, data, 0), valid), -1).astype(jnp.float32)
+
+
+def planes(kind: str) -> int:
+    """How many planes `scale` gives for `kind`."""
+    return _kind(kind).planes
+
+
+def noise_level(data: jax.Array, valid: jax.Array) -> jax.Array:
+    """The noise's standard deviation (in each part, if complex), from the steps between neighbouring samples."""
+    in_time, in_freq = _steps(data, valid, 0), _steps(data, valid, 1)
+    steps = jnp.where((in_time > 0).any(), in_time, in_freq)
+    # Zero steps are left out, or coarsely quantised data would have no noise. The second pass leaves out the steps
+    # into and out of interference, so that the estimate hardly depends on how much there is.
+    rough = _median(steps, steps > 0, (0, 1))
+    typical = _median(steps, (steps > 0) & (steps <= 4 * rough), (0, 1))
+    sigma = typical / (_COMPLEX_STEP if jnp.iscomplexobj(data) else _REAL_STEP)
+    largest = jnp.abs(data).max()
+    return jnp.where(sigma > 0, sigma, jnp.where(largest > 0, largest, 1))
+
+
+def _asinh(data: jax.Array, valid: jax.Array) -> list[jax.Array]:
+    """The excess over the channel's own level, and over the whole band's, where a steady transmitter still shows."""
+    x = _real(data)
+    sigma = noise_level(x, valid)
+    channel, band = _levels(x, valid, sigma)
+    x = jnp.where(valid, x, channel)
+    return [_squash(x - channel, sigma), _squash(x - band, sigma)]
+
+
+def _raw(data: jax.Array, valid: jax.Array) -> list[jax.Array]:
+    return [_real(data)]
+
+
+def _amplitude(data: jax.Array, valid: jax.Array) -> list[jax.Array]:
+    return [_squash(jnp.abs(data), noise_level(data, valid))]
+
+
+def _amplitude_phase(data: jax.Array, valid: jax.Array) -> list[jax.Array]:
+    return [*_amplitude(data, valid), jnp.angle(data)]
+
+
+def _real(data: jax.Array) -> jax.Array:
+    return jnp.abs(data) if jnp.iscomplexobj(data) else data
+
+
+def _squash(x: jax.Array, sigma: jax.Array) -> jax.Array:
+    return jnp.arcsinh(jnp.clip(x / sigma, -_LIMIT, _LIMIT))
+
+
+def _steps(x: jax.Array, valid: jax.Array, axis: int) -> jax.Array:
+    """The size of the step from the sample before; 0 at the start, and where either is missing."""
+    has_previous = lax.broadcasted_iota(jnp.int32, x.shape, axis) > 0
+    return jnp.where(has_previous & valid & jnp.roll(valid, 1, axis), jnp.abs(x - jnp.roll(x, 1, axis)), 0)
+
+
+def _levels(x: jax.Array, valid: jax.Array, sigma: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each channel's level [time, freq], and the median of all the levels."""
+    times, channels = x.shape
+    block = min(times, LEVEL_BLOCK)
+
+    def blocks(a: jax.Array) -> jax.Array:
+        return jnp.pad(a, [(0, -times % block), (0, 0)]).reshape(-1, block, channels)
+
+    # Where interference fills most of a channel, the median of all its samples is no baseline; that of its steady
+    # samples still is.
+    jumps = _steps(x, valid, 0) > 4 * sigma
+    steady = blocks(valid & ~jumps & ~jnp.roll(jumps, -1, 0))
+    used = jnp.where(steady.any(1, keepdims=True), steady, blocks(valid))
+    levels, counts = _median(blocks(x), used, (1,)), used.sum(1)
+    band = _median(levels, counts > 0, (0, 1))
+
+    # Interpolate between the blocks' centres, trusting each by the samples that it rests on.
+    position = jnp.maximum((jnp.arange(times) + 0.5) / LEVEL_BLOCK - 0.5, 0)
+    before = position.astype(jnp.int32)
+    fraction = (position - before)[:, None]
+    levels, counts = (jnp.pad(a, [(0, 1), (0, 0)]) for a in (levels, counts))
+    early, late = (1 - fraction) * counts[before], fraction * counts[before + 1]
+    share = late / jnp.maximum(early + late, 1e-6)
+    start = jnp.where(early > 0, levels[before], levels[before + 1])
+    return jnp.where(early + late > 0, start + share * (levels[before + 1] - start), band), band
+
+
+def _median(x: jax.Array, where: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    """The lower median of the float32 `x[where]` along `axes`, or 0 of nothing: found bit by bit, with no sort."""
+    sign = jnp.uint32(1 << 31)
+    bits = lax.bitcast_convert_type(x, jnp.uint32)
+    keys = jnp.where(where, jnp.where(bits >= sign, ~bits, bits | sign), ~jnp.uint32(0))  # ordered as the floats
+    count = where.sum(axes, keepdims=True, dtype=jnp.int32)
+
+    def refine(i: jax.Array, found: jax.Array) -> jax.Array:
+        trial = found | (sign >> i.astype(jnp.uint32))
+        return jnp.where((keys < trial).sum(axes, keepdims=True, dtype=jnp.int32) <= (count - 1) // 2, trial, found)
+
+    key = lax.fori_loop(0, 32, refine, jnp.zeros(count.shape, jnp.uint32))
+    median = lax.bitcast_convert_type(jnp.where(key >= sign, key ^ sign, ~key), jnp.float32)
+    return jnp.where(count > 0, median, 0).squeeze(axes)
+
+
+class _Kind(NamedTuple):
+    planes: int
+    apply: Callable[[jax.Array, jax.Array], list[jax.Array]]
+
+
+KINDS = {
+    "asinh": _Kind(2, _asinh),
+    "raw": _Kind(1, _raw),
+    "amplitude_phase": _Kind(2, _amplitude_phase),
+    "amplitude": _Kind(1, _amplitude),
+}
+
+
+def _kind(kind: str) -> _Kind:
+    if kind not in KINDS:
+        raise UsageError(f"unknown scaling '{kind}': choose from {', '.join(KINDS)}")
+    return KINDS[kind]

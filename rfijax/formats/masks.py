@@ -1,0 +1,107 @@
+"""Mask files: HDF5, with a bool dataset laid out as the input's data is, and a record of how it was made."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rfijax
+from rfijax.errors import RfijaxError
+from rfijax.formats import npy
+from rfijax.formats.durable import staged
+from rfijax.formats.observation import MASK, Block, Observation, file_errors
+
+FORMAT = "rfijax mask"
+FORMAT_VERSION = 1
+SUFFIX = ".mask.h5"
+
+
+def mask_path(path: str | os.PathLike[str], folder: Path | None = None) -> Path:
+    """FILE.mask.h5, beside the file or in `folder`."""
+    path = Path(path)
+    if path.name in ("", ".."):
+        path = path.resolve()
+    return (folder or path.parent) / (path.name + SUFFIX)
+
+
+@contextlib.contextmanager
+def open_mask(path: str | os.PathLike[str], observation: Observation) -> Iterator[Callable[[Block], np.ndarray]]:
+    """Open a mask file, or a bool .npy, laid out as `observation`'s data is.
+
+    Yields a function from one of the observation's blocks to its mask, bool [batch, pol, time, freq].
+    """
+    path = Path(path)
+    with contextlib.ExitStack() as stack:
+        with file_errors(path):
+            arrays = _stored_arrays(path, stack)
+            for name, shape in observation.shapes.items():
+                found = arrays.get(name)
+                if getattr(found, "shape", None) != shape or getattr(found, "dtype", None) != bool:  # noqa: E721
+                    raise ValueError(f"holds no bool '{name}' of shape {shape}, as {observation.path} needs")
+
+        def read(block: Block) -> np.ndarray:
+            with file_errors(path):
+                return np.array(block.place.gather(arrays[block.place.array]))
+
+        yield read
+
+
+@contextlib.contextmanager
+def create_mask(
+    path: Path, observation: Observation, method: str, settings: Mapping[str, Any]
+) -> Iterator[Callable[[Block, np.ndarray], None]]:
+    """Yields a function that stores a block's mask. The file appears only if the `with` body ends without error."""
+    import h5py
+
+    def write(block: Block, mask: np.ndarray) -> None:
+        with file_errors(path):
+            block.place.scatter(file[block.place.array], mask)
+
+    with contextlib.ExitStack() as stack:
+        with file_errors(path):
+            _check_replaceable(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(h5py.File(stack.enter_context(staged(path)), "x"))
+            file.attrs.update(
+                format=FORMAT,
+                format_version=FORMAT_VERSION,
+                rfijax_version=rfijax.__version__,
+                method=method,
+                settings=json.dumps(dict(settings)),
+                column=observation.column,
+                fingerprint=observation.fingerprint(),
+            )
+            for name, shape in observation.shapes.items():
+                file.create_dataset(name, shape, bool)
+        yield write
+        with file_errors(path):
+            _check_replaceable(path)
+            stack.close()
+
+
+def _stored_arrays(path: Path, stack: contextlib.ExitStack) -> Mapping[str, Any]:
+    import h5py
+
+    with path.open("rb") as file:
+        if file.read(len(npy.SIGNATURE)) == npy.SIGNATURE:
+            return {MASK: npy.map_array(path)}
+    arrays = stack.enter_context(h5py.File(path, "r"))
+    if (version := arrays.attrs.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+        raise ValueError(f"mask format {version} is newer than this rfijax reads; upgrade rfijax")
+    return arrays
+
+
+def _check_replaceable(path: Path) -> None:
+    import h5py
+
+    if not os.path.lexists(path):
+        return
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            if str(file.attrs.get("format")) == FORMAT:
+                return
+    raise RfijaxError(f"{path}: exists and is not a mask that rfijax wrote; move it, or choose another --output")

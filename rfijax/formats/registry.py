@@ -1,0 +1,55 @@
+"""Recognises a file by its content, and opens it."""
+
+import contextlib
+import gzip
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from rfijax.errors import RfijaxError
+from rfijax.formats import callisto, hdf5, ms, npy
+from rfijax.formats.observation import Observation, file_errors
+
+FORMATS: tuple[type[Observation], ...] = (
+    ms.MeasurementSet,
+    callisto.Callisto,
+    hdf5.M9703A,
+    hdf5.Seek,
+    npy.Npy,
+)
+
+_HEAD_BYTES = 4 * 2880
+
+
+@contextlib.contextmanager
+def open_observation(path: str | os.PathLike[str]) -> Iterator[Observation]:
+    """Open a file of any known format for reading. A bad file raises RfijaxError, with its name and the cause."""
+    path = Path(path)
+    with file_errors(path):
+        observation = _format_of(path)(path)
+    try:
+        yield observation
+    finally:
+        with file_errors(path):
+            observation.close()
+
+
+def _format_of(path: Path) -> type[Observation]:
+    head = b"" if path.is_dir() else _head(path)
+    for candidate in FORMATS:
+        if candidate.recognises(path, head):
+            return candidate
+    if head[257:262] == b"ustar":
+        raise RfijaxError(f"{path}: is a tar archive; unpack it first")
+    raise RfijaxError(f"{path}: unknown format; rfijax reads {', '.join(known.format for known in FORMATS)}")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith(b"\x1f\x8b"):
+        with gzip.open(path) as unzipped:
+            head = unzipped.read(_HEAD_BYTES)
+    if not head:
+        raise ValueError("the file is empty")
+    return head

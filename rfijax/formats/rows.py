@@ -1,0 +1,119 @@
+"""Sorts a table of spectra, one a row, into waterfalls. Rows may be unsorted, missing or repeated."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+# Rows are read and reordered in pieces that stay in the processor's cache.
+_PIECE_SAMPLES = 2**18
+
+
+@dataclasses.dataclass(frozen=True)
+class RowPlacement:
+    """The placement of a block whose spectra are rows of a stored array [row, freq, pol]."""
+
+    array: str
+    shape: tuple[int, int, int, int]  # the block's
+    rows: np.ndarray  # ascending
+    waterfall: np.ndarray  # for each row, its index along the block's batch axis
+    step: np.ndarray  # and along its time axis
+
+    @property
+    def samples(self) -> int:
+        return len(self.rows) * self.shape[1] * self.shape[3]
+
+    def assemble(self, read: Callable[[np.ndarray], np.ndarray], dtype: Any, padding: Any) -> np.ndarray:
+        """The block, from `read(rows)`, which gives their cells [row, freq, pol]."""
+        block = np.empty(self.shape, dtype)
+        if self.samples < block.size:
+            block.fill(padding)
+        for piece in self._pieces():
+            block[self.waterfall[piece], :, self.step[piece]] = read(self.rows[piece]).swapaxes(1, 2)
+        return block
+
+    def cells(self, block: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The reverse of `assemble`: rows and their cells, piece by piece."""
+        for piece in self._pieces():
+            spectra = block[self.waterfall[piece], :, self.step[piece]]
+            yield self.rows[piece], np.stack(list(spectra.swapaxes(0, 1)), -1)
+
+    def gather(self, stored: Any) -> np.ndarray:
+        def read(rows: np.ndarray) -> np.ndarray:
+            return np.concatenate([stored[rows[run.start] : rows[run.stop - 1] + 1] for run in _consecutive(rows)])
+
+        return self.assemble(read, bool, True)
+
+    def scatter(self, stored: Any, mask: np.ndarray) -> None:
+        for rows, cells in self.cells(mask):
+            for run in _consecutive(rows):
+                stored[rows[run.start] : rows[run.stop - 1] + 1] = cells[run]
+
+    def _pieces(self) -> Iterator[slice]:
+        return pieces(slice(0, len(self.rows)), _PIECE_SAMPLES // (self.shape[1] * self.shape[3]))
+
+
+def pieces(span: slice, length: int) -> Iterator[slice]:
+    """`span` in slices of at most `length`, or of 1."""
+    length = max(1, length)
+    return (slice(start, min(start + length, span.stop)) for start in range(span.start, span.stop, length))
+
+
+def runs(values: np.ndarray) -> list[slice]:
+    """The runs of equal values."""
+    edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges) if stop > start]
+
+
+def number(keys: Sequence[np.ndarray]) -> np.ndarray:
+    """For each row, the rank of its combination of `keys` among those that occur: 0, 1, 2, ..."""
+    varying = [key for key in keys if (key != key[0]).any()]
+    ranks = np.zeros(len(keys[0]), np.intp)
+    if varying:
+        order = np.lexsort(varying[::-1])
+        ranks[order[1:]] = np.any([key[order[1:]] != key[order[:-1]] for key in varying], 0).cumsum()
+    return ranks
+
+
+def groups(labels: np.ndarray) -> list[np.ndarray]:
+    """The indices of each label's rows, ascending."""
+    order = np.argsort(labels, kind="stable")
+    return [order[run] for run in runs(labels[order])]
+
+
+def grids(source: np.ndarray, time: np.ndarray, interval: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Lay out the rows of one scan and window, given each row's source (such as a baseline), time and duration.
+
+    Yields (rows, waterfall, step) for each set of waterfalls that share a time axis. A row that repeats another's
+    source and time goes to a further waterfall, so every row has a place of its own.
+    """
+    source = number([source, _occurrence(number([source, time]))])
+    for rows in groups(_averaging(source, interval)[source]):
+        waterfall, step = number([source[rows]]), number([time[rows]])
+        if 4 * np.bincount(waterfall).max() < 3 * (step.max() + 1):
+            # The sources do not share their time stamps, so a common axis would be mostly gaps.
+            order = np.argsort(step, kind="stable")
+            step[order] = _occurrence(waterfall[order])
+        yield rows, waterfall, step
+
+
+def _averaging(source: np.ndarray, interval: np.ndarray) -> np.ndarray:
+    """For each source, its longest integration as a multiple of the shortest such."""
+    longest = np.zeros(source.max() + 1)
+    np.fmax.at(longest, source, interval)
+    return np.rint(longest / longest.min()) if longest.min() > 0 else np.ones_like(longest)
+
+
+def _occurrence(labels: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows have its label. Labels are 0, 1, 2, ..."""
+    order = np.argsort(labels, kind="stable")
+    counts = np.bincount(labels)
+    earlier = np.empty_like(order)
+    earlier[order] = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts)
+    return earlier
+
+
+def _consecutive(rows: np.ndarray) -> list[slice]:
+    return runs(rows - np.arange(len(rows)))

@@ -1,0 +1,69 @@
+"""Finds a data set by name, prepares it if need be, and opens a split of it."""
+
+import dataclasses
+import difflib
+import hashlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from rfijax import __version__, runtime
+from rfijax.datasets.dataset import SPLITS, Dataset, Source
+from rfijax.datasets.hide import Hide
+from rfijax.errors import RfijaxError, UsageError
+
+DATASETS: dict[str, type[Dataset]] = {"hide": Hide}
+
+
+def configure(name: str, **options: Any) -> Dataset:
+    """The data set `name` with these options, checked. Reads no file."""
+    _require_known("data set", name, DATASETS)
+    known = [field.name for field in dataclasses.fields(DATASETS[name])]
+    for option in options:
+        _require_known(f"option of the data set {name}:", option, known)
+    return DATASETS[name](**options)
+
+
+def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = None, **options: Any) -> Source:
+    """A split of a data set, as a random-access sequence of `Example`s. The first use prepares all its splits.
+
+    Args:
+        name: a key of `DATASETS`, whose value documents the `options`.
+        split: "train", "validation", "test", or "all" for the three in turn.
+        data_dir: where prepared data sets are kept. Default: `datasets` in rfijax's cache.
+    """
+    dataset = configure(name, **options)
+    _require_known("split", split, (*SPLITS, "all"))
+    root = Path(data_dir).expanduser().absolute() if data_dir else runtime.cache_dir() / "datasets"
+    folder = root / f"{name}-{_fingerprint(dataset)}"
+
+    from rfijax.datasets import builder  # Importing tfds takes seconds, which a wrong option need not wait for.
+
+    try:
+        prepared = builder.prepare(dataset, folder)
+    except OSError as error:
+        raise RfijaxError(f"cannot prepare the data set {name} in {root}: {error}") from error
+    filled = [part for part in SPLITS if split in (part, "all") and prepared.info.splits[part].num_examples]
+    if not filled:
+        raise RfijaxError(f"the split '{split}' of the data set {name} is empty")
+    return builder.Prepared(prepared, "+".join(filled), dataset.RULES.index(getattr(dataset, "truth", "")))
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    """Changes with the options, the input files, the data set's revision and rfijax's version."""
+    options = {key: value for key, value in dataclasses.asdict(dataset).items() if key != "truth"}
+    digest = hashlib.sha256(repr((__version__, dataset.REVISION, options)).encode())
+    for path in dataset.inputs():
+        # Merely reading a Measurement Set rewrites its lock files.
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file() and file.name != "table.lock":
+                status = file.stat()
+                digest.update(repr((file.resolve(), status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()[:16]
+
+
+def _require_known(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        (nearest,) = difflib.get_close_matches(str(name), known, n=1, cutoff=0)
+        raise UsageError(f"unknown {kind} '{name}'; did you mean '{nearest}'? Choose from {', '.join(known)}")

@@ -74,3 +74,12 @@ class Dataset(abc.ABC):
 
     def _refuse(self, option: str, wanted: str) -> None:
         raise UsageError(f"the data set's option {option} must be {wanted}, not {getattr(self, option)!r}")
+
+
+def partition(count: int, *, validation: float, test: float) -> dict[str, range]:
+    """Cuts `count` things in order into `SPLITS`. A share above 0 gets at least one, while one is left for training."""
+    tested, validated = (max(round(share * count), share > 0) for share in (test, validation))
+    tested = min(tested, max(count - 1, 0))
+    validated = min(validated, max(count - 1 - tested, 0))
+    trained = count - tested - validated
+    return {"train": range(trained), "validation": range(trained, count - tested), "test": range(count - tested, count)}

@@ -11,9 +11,10 @@ from typing import Any
 from rfijax import __version__, runtime
 from rfijax.datasets.dataset import SPLITS, Dataset, Source
 from rfijax.datasets.hide import Hide
+from rfijax.datasets.ska_low import SkaLow
 from rfijax.errors import RfijaxError, UsageError
 
-DATASETS: dict[str, type[Dataset]] = {"hide": Hide}
+DATASETS: dict[str, type[Dataset]] = {"hide": Hide, "ska_low": SkaLow}
 
 
 def configure(name: str, **options: Any) -> Dataset:

@@ -1,0 +1,1 @@
+"""Times rfijax beside its peers. Run `python -m bench` from the checkout."""

@@ -1,0 +1,83 @@
+"""Order statistics that never sort a whole image."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from rfijax.classical.windows import running
+
+Axes = int | tuple[int, ...] | None
+
+
+def count(mask: jax.Array, axis: Axes = None) -> jax.Array:
+    """How many are True, as float32, which XLA sums three times faster than integers. Keeps the reduced axes."""
+    return mask.sum(axis, jnp.float32, keepdims=True)
+
+
+def select(values: jax.Array, rank: jax.Array, axis: Axes = None, *, bits: int = 32) -> jax.Array:
+    """The element of 0-based ascending `rank` along `axis`. NaNs take no part. The reduced axes are kept.
+
+    Bisects on the bits of a float32, with one pass over `values` a bit. With fewer than 32 `bits` the answer is rounded
+    down, by at most 2**(9 - bits) of itself.
+    """
+
+    def refine(bit: jax.Array, key: jax.Array) -> jax.Array:
+        trial = key | (jnp.uint32(1 << 31) >> bit.astype(jnp.uint32))
+        return jnp.where(count(values < _from_key(trial), axis) <= rank, trial, key)
+
+    return _from_key(lax.fori_loop(0, bits, refine, jnp.zeros(rank.shape, jnp.uint32)))
+
+
+def median(values: jax.Array, axis: Axes = None) -> jax.Array:
+    """The median along `axis` of what is not NaN (NaN if all is). The reduced axes are kept."""
+    n = count(~jnp.isnan(values), axis)
+    lower = select(values, jnp.floor((n - 1) / 2), axis)
+    upper = jnp.where(values > lower, values, jnp.inf).min(axis, keepdims=True)
+    upper = jnp.where(count(values <= lower, axis) > jnp.floor(n / 2), lower, upper)
+    return jnp.where(n > 0, lower / 2 + upper / 2, jnp.nan)
+
+
+def running_median(values: jax.Array, reach: int) -> jax.Array:
+    """[n]: the median of what is not NaN within `reach` of each element of `values` [n].
+
+    Answers all windows together by descending a wavelet matrix of the values' ranks: O(n log n) whatever the reach.
+    """
+    size = len(values)
+    if size <= reach + 1:
+        return jnp.broadcast_to(median(values), values.shape)
+    index = jnp.arange(size)
+    order = jnp.argsort(values)  # NaNs come last
+    ranks = jnp.zeros_like(index).at[order].set(index, unique_indices=True)
+    start, stop = jnp.maximum(index - reach, 0), jnp.minimum(index + reach + 1, size)
+    present = _counts_before(~jnp.isnan(values))
+    n = present[stop] - present[start]
+    wanted = jnp.stack([(n - 1) // 2, n // 2])
+
+    def descend(state: tuple[jax.Array, ...], bit: jax.Array) -> tuple[tuple[jax.Array, ...], None]:
+        ranks, bounds, wanted, found = state
+        low = (ranks >> bit) & 1 == 0
+        lows = _counts_before(low)
+        # A stable partition by this bit keeps each window's low and high halves contiguous.
+        low_bounds = lows[bounds]
+        in_window = low_bounds[1] - low_bounds[0]
+        high = wanted >= in_window
+        bounds = jnp.where(high[None], lows[-1] + bounds - low_bounds, low_bounds)
+        place = jnp.where(low, lows[:-1], lows[-1] + index - lows[:-1])
+        ranks = ranks.at[place].set(ranks, unique_indices=True)
+        return (ranks, bounds, jnp.where(high, wanted - in_window, wanted), 2 * found + high.astype(found.dtype)), None
+
+    bounds = jnp.broadcast_to(jnp.stack([start, stop])[:, None], (2, 2, size))
+    bits = jnp.arange((size - 1).bit_length())[::-1]
+    found = lax.scan(descend, (ranks, bounds, wanted, jnp.zeros_like(wanted)), bits)[0][-1]
+    return jnp.where(n > 0, values[order[found]].mean(0), jnp.nan)
+
+
+def _counts_before(mask: jax.Array) -> jax.Array:
+    """[n + 1]: how many are True before each position."""
+    return running(jnp.pad(mask.astype(int), (1, 0)), lax.add, 0)
+
+
+def _from_key(key: jax.Array) -> jax.Array:
+    """The float32 at this place in the order of all float32s."""
+    sign = jnp.uint32(1 << 31)
+    return lax.bitcast_convert_type(jnp.where(key >= sign, key ^ sign, ~key), jnp.float32)

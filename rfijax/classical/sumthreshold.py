@@ -1,0 +1,107 @@
+"""The SumThreshold kernel (Offringa et al. 2010), with AOFlagger's thresholds and noise estimate."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+from rfijax.classical.lines import Lines, rearrange
+from rfijax.classical.ranks import count, select
+from rfijax.classical.windows import sliding, spread
+from rfijax.errors import UsageError
+
+FIRST_THRESHOLD = 6.0  # for one sample, in noise levels
+FALLOFF = tuple(0.75**k for k in range(9))  # for the mean of 2**k samples, as a share of the first
+
+
+@jax.jit
+def sumthreshold(residual: ArrayLike, flags: ArrayLike | None = None, sensitivity: ArrayLike = 1.0) -> jax.Array:
+    """One SumThreshold call, noise estimate included. Works under `jit` and `vmap`.
+
+    Args:
+        residual: real [time, freq], with its background already removed. Both signs are detected.
+        flags: existing flags [time, freq]. They, and values that are not finite, are left out of the noise estimate
+            and count as zero in windows.
+        sensitivity: divides the thresholds, so above 1 flags more.
+
+    Returns:
+        Bool [time, freq]: the detections, `flags` and the values that are not finite.
+    """
+    residual = jnp.asarray(residual)
+    if residual.ndim != 2 or jnp.iscomplexobj(residual):
+        raise UsageError(f"residual must be one real [time, freq] image, not {residual.dtype}{list(residual.shape)}")
+    if flags is not None and jnp.shape(flags) != residual.shape:
+        raise UsageError(f"flags of shape {jnp.shape(flags)} do not fit a residual of shape {residual.shape}")
+    residual = residual.astype(jnp.float32)
+    missing = ~jnp.isfinite(residual) if flags is None else ~jnp.isfinite(residual) | jnp.asarray(flags, bool)
+    if not residual.size:
+        return missing
+    threshold = FIRST_THRESHOLD * noise_level(residual, missing) / jnp.asarray(sensitivity, jnp.float32)
+    return sweep(jnp.where(missing, 0, residual), threshold, Lines(residual.shape)) | missing
+
+
+def noise_level(image: jax.Array, ignore: jax.Array) -> jax.Array:
+    """AOFlagger's scalar noise level: the mode of Rayleigh amplitudes, or 0.683 sigma of zero-mean Gaussian ones.
+
+    It is a root mean square with the top tenth of the signed values clipped. It is 1 if all values are zero or ignored.
+    """
+    values = jnp.where(ignore, jnp.nan, image)
+    n = count(~ignore)
+    clip = select(values, jnp.floor(0.9 * n), bits=22).squeeze()
+    lowest = jnp.where(ignore, jnp.inf, image).min()
+    # Sparse counts would be clipped to nothing.
+    clip = lax.cond((lowest == 0) & (clip < jnp.finfo(jnp.float32).tiny), jnp.nanmax, lambda _: clip, values)
+    peak = jnp.maximum(jnp.abs(clip), jnp.abs(lowest))  # keeps the squares in range, whatever the unit
+    power = jnp.where(ignore, 0, jnp.square(jnp.minimum(image, clip) / peak)).sum()
+    level = 1.0541 * peak * jnp.sqrt(power / (2 * n.squeeze()))
+    return jnp.where(level > 0, level, 1)
+
+
+def sweep(
+    residual: jax.Array,
+    threshold: jax.Array,
+    lines: Lines,
+    *,
+    falloff: Sequence[float] = FALLOFF,
+    flagged: jax.Array | None = None,
+    two_sided: bool = True,
+) -> jax.Array:
+    """Flag the windows whose unflagged samples have a mean above the threshold: along time, then freq, shortest first.
+
+    Args:
+        residual: float32 [time, freq], zero where missing.
+        threshold: for one sample.
+        lines: where windows may lie.
+        falloff: the threshold for windows of 2**k samples is `threshold * falloff[k]`.
+        flagged: the mask to start from.
+        two_sided: whether a negative mean counts too.
+
+    Returns:
+        Bool [time, freq]. What it holds at missing samples means nothing.
+    """
+    # Once single samples are flagged, the rest are bounded. So an int32 cell can hold a sample in fixed point, above
+    # a count of 1, and be 0 when flagged. One window sum then gives both the total and the count, exactly, on any
+    # device. One-sided, a negative value is clipped where no window that holds it could fire anyway.
+    count_bits, longest = len(falloff), 2 ** (len(falloff) - 1)
+    depth = 1 if two_sided else longest
+    unit = (2**31 >> count_bits) // (longest * depth) - 1
+    scaled = residual / threshold
+    single = (jnp.abs(scaled) if two_sided else scaled) > 1
+    cells = (jnp.round(jnp.clip(scaled, -depth, 1) * unit).astype(jnp.int32) << count_bits) + 1
+    cells = rearrange(jnp.where(single if flagged is None else single | flagged, 0, cells), lines.from_image)
+
+    layout = 1
+    for k, share in list(enumerate(falloff))[1:]:
+        for axis in (0, 1):
+            if 2**k > cells.shape[axis]:
+                continue
+            if axis != layout:
+                cells, layout = rearrange(cells, lines.from_other[axis]), axis
+            sums = sliding(cells, lax.add, 2**k, axis)
+            total, n = (sums >> count_bits).astype(jnp.float32), (sums & (2 * longest - 1)).astype(jnp.float32)
+            fires = (jnp.abs(total) if two_sided else total) > n * (unit * share)
+            inside = lax.broadcasted_iota(jnp.int32, fires.shape, axis) <= lines.lengths[axis] - 2**k
+            cells = jnp.where(spread(fires & inside, 2**k, axis), 0, cells)
+    return rearrange(cells if layout else rearrange(cells, lines.from_other[1]), lines.to_image) == 0

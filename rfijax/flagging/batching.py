@@ -1,0 +1,55 @@
+"""Feeds stacks of waterfalls to a compiled function: padded to shared shapes, in chunks, on every core or device."""
+
+import itertools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+
+# Samples in one call. A core works fastest on what fits its cache; an accelerator needs enough to fill it.
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**17, 2**25
+
+# Takes data and missing [batch, pol, time, freq], and whether anything but padding is missing.
+ChunkFunction = Callable[[jax.Array, jax.Array, bool], jax.Array]
+
+
+def bucket(size: int) -> int:
+    """`size` rounded up to three significant bits, so that similar shapes share one compiled program."""
+    step = 1 << max(size.bit_length() - 3, 0)
+    return -(-size // step) * step
+
+
+def map_chunks(function: ChunkFunction, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """The masks that `function` gives for `data` [batch, pol, time, freq], padded with missing samples."""
+    count, pols, times, channels = data.shape
+    shape = (pols, bucket(times), bucket(channels))
+    devices = jax.local_devices()
+    on_cpu = devices[0].platform == "cpu"
+    size = max((_CPU_CHUNK if on_cpu else _ACCELERATOR_CHUNK) // int(np.prod(shape)), 1)
+    if not on_cpu:
+        size = min(size, bucket(-(-count // len(devices))))
+    mask = np.empty((count, 1, times, channels), bool)
+
+    def run(start: int, device: jax.Device) -> None:
+        part = slice(start, start + size)
+        padded = _padded(data[part], (size, *shape), 0), _padded(missing[part], (size, *shape), True)
+        found = function(*jax.device_put(padded, device), bool(missing[part].any()))
+        mask[part] = np.asarray(found)[: count - start, :, :times, :channels]
+
+    # Two threads a device let one chunk's transfers overlap another's work.
+    with ThreadPoolExecutor(cores() if on_cpu else 2 * len(devices)) as pool:
+        list(pool.map(run, range(0, count, size), itertools.cycle(devices)))
+    return mask
+
+
+def cores() -> int:
+    """How many CPU cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _padded(array: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:
+    if array.shape == shape:
+        return array
+    return np.pad(array, [(0, full - n) for full, n in zip(shape, array.shape, strict=True)], constant_values=fill)

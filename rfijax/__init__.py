@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from rfijax.classical.sumthreshold import sumthreshold
     from rfijax.flagging.arrays import flag
     from rfijax.flagging.files import flag_file
+    from rfijax.formats.flagversions import restore
 
 __version__ = "0.1.0"
-__all__ = ["RfijaxError", "UsageError", "flag", "flag_file", "sumthreshold"]
+__all__ = ["RfijaxError", "UsageError", "flag", "flag_file", "restore", "sumthreshold"]
 
 # Imported on first use, so that `rfijax --help` does not wait for JAX.
 _HOMES = {
     "flag": "rfijax.flagging.arrays",
     "flag_file": "rfijax.flagging.files",
+    "restore": "rfijax.formats.flagversions",
     "sumthreshold": "rfijax.classical.sumthreshold",
 }
 

@@ -13,6 +13,7 @@ from rfijax.formats.observation import Spectrogram
 
 class Callisto(Spectrogram):
     format = "CALLISTO FITS"
+    reads_gzip = True
     column = "primary image"
 
     @staticmethod

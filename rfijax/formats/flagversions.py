@@ -9,6 +9,7 @@ import datetime
 import math
 import os
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,9 @@ def save(path: Path, table: tables.Table, prefix: str, comment: str) -> str:
         taken = [*list_versions(path), *(entry.name.removeprefix("flags.") for entry in folder.iterdir())]
         name = f"{prefix}_{max(_numbered(taken, prefix), default=0) + 1}"
         descriptions = table.getcol("DATA_DESC_ID")
-        largest = np.max(list(tables.cell_shapes(table, "FLAG", descriptions).values()), 0).tolist()
+        shapes = tables.cell_shapes(table, "FLAG", descriptions)
+        _check_room(folder, shapes, descriptions)
+        largest = np.max(list(shapes.values()), 0).tolist()
         with staged(folder / f"flags.{name}") as draft, _create(draft, table.nrows(), *largest) as saved:
             _copy_flags(table, saved, descriptions)
         # Listed last, so that a listed version is always whole.
@@ -121,6 +124,14 @@ def _check_fits(saved: tables.Table, table: tables.Table) -> None:
     descriptions = table.getcol("DATA_DESC_ID")
     if tables.cell_shapes(saved, "FLAG", descriptions) != tables.cell_shapes(table, "FLAG", descriptions):
         raise ValueError("its cells differ in shape from the Measurement Set's")
+
+
+def _check_room(folder: Path, shapes: dict[int, tuple[int, ...]], descriptions: np.ndarray) -> None:
+    """casacore aborts the process if it cannot finish a table, so a full disk must be found first."""
+    bits = sum(math.prod(shape) * np.count_nonzero(descriptions == i) for i, shape in shapes.items())
+    needed = bits // 8 + 16 * len(descriptions) + _TILE_SAMPLES * len(shapes)
+    if shutil.disk_usage(folder).free < needed:
+        raise ValueError(f"no room on the disk for a backup of {needed / 1e6:.0f} MB")
 
 
 def _create(path: Path, rows: int, channels: int, pols: int) -> tables.Table:

@@ -65,7 +65,8 @@ def create_mask(
         with file_errors(path):
             _check_replaceable(path)
             path.parent.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(h5py.File(stack.enter_context(staged(path)), "x"))
+            file = h5py.File(stack.enter_context(staged(path)), "x")
+            stack.callback(_abandon, file)
             file.attrs.update(
                 format=FORMAT,
                 format_version=FORMAT_VERSION,
@@ -79,8 +80,15 @@ def create_mask(
                 file.create_dataset(name, shape, bool)
         yield write
         with file_errors(path):
+            file.close()
             _check_replaceable(path)
             stack.close()
+
+
+def _abandon(file: Any) -> None:
+    # On a full disk closing fails too, and its error would hide the first.
+    with contextlib.suppress(OSError, RuntimeError):
+        file.close()
 
 
 def _stored_arrays(path: Path, stack: contextlib.ExitStack) -> Mapping[str, Any]:

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import hashlib
 import math
-import zlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -54,6 +54,7 @@ class Observation(abc.ABC):
     """
 
     format: ClassVar[str]
+    reads_gzip: ClassVar[bool] = False
     path: Path
     column: str  # what in the file is flagged
     shapes: Mapping[str, tuple[int, ...]]  # the data arrays as stored, by the name that each has in a mask file
@@ -156,6 +157,10 @@ def file_errors(path: Path) -> Iterator[None]:
         raise
     except EOFError as error:
         raise RfijaxError(f"{path}: truncated ({error})") from error
-    except (OSError, RuntimeError, ValueError, KeyError, MemoryError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    except Exception as error:
+        number = error.errno if isinstance(error, OSError) else None
+        cause = os.strerror(number) if number else str(error).strip() or type(error).__name__
+        # Parsers raise almost anything on a damaged header, in words that mean little alone.
+        if not isinstance(error, OSError | RuntimeError | ValueError | MemoryError):
+            cause = f"is damaged: {cause}"
         raise RfijaxError(f"{path}: {cause.splitlines()[0]}") from error

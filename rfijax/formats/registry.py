@@ -35,21 +35,24 @@ def open_observation(path: str | os.PathLike[str]) -> Iterator[Observation]:
 
 
 def _format_of(path: Path) -> type[Observation]:
-    head = b"" if path.is_dir() else _head(path)
+    head, zipped = (b"", False) if path.is_dir() else _head(path)
     for candidate in FORMATS:
-        if candidate.recognises(path, head):
+        if (candidate.reads_gzip or not zipped) and candidate.recognises(path, head):
             return candidate
     if head[257:262] == b"ustar":
         raise RfijaxError(f"{path}: is a tar archive; unpack it first")
+    if zipped:
+        raise RfijaxError(f"{path}: is of no format that rfijax reads gzipped; gunzip it first")
     raise RfijaxError(f"{path}: unknown format; rfijax reads {', '.join(known.format for known in FORMATS)}")
 
 
-def _head(path: Path) -> bytes:
+def _head(path: Path) -> tuple[bytes, bool]:
+    """The first bytes of the content, and whether it is gzipped."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    if head.startswith(b"\x1f\x8b"):
+    if zipped := head.startswith(b"\x1f\x8b"):
         with gzip.open(path) as unzipped:
             head = unzipped.read(_HEAD_BYTES)
     if not head:
         raise ValueError("the file is empty")
-    return head
+    return head, zipped

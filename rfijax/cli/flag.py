@@ -1,0 +1,89 @@
+"""usage: rfijax flag FILE... [flags]
+
+Flag the interference in Measurement Sets, CALLISTO FITS, M9703A, HIDE or SEEK HDF5, or .npy files.
+A Measurement Set gets its FLAG column updated, after a backup that `rfijax restore` puts back.
+Any other file is only read, and its mask goes to FILE.mask.h5.
+"""
+
+import collections
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from rfijax import runtime
+from rfijax.cli import parsing
+from rfijax.errors import RfijaxError, UsageError
+from rfijax.flagging import methods
+from rfijax.flagging.arrays import check_sensitivity
+from rfijax.flagging.files import flag_file
+from rfijax.formats.masks import mask_path
+from rfijax.report.progress import show_progress
+
+
+def define_method(values: flags.FlagValues) -> None:
+    choices = f"{', '.join(methods.NAMES)}, or the path of a trained model."
+    flags.DEFINE_string("method", methods.DEFAULT_METHOD, choices, flag_values=values)
+    flags.DEFINE_float("sensitivity", 1.0, "Above 1 flags more, below 1 flags less.", flag_values=values)
+
+
+def load_method(values: flags.FlagValues) -> methods.Method:
+    """The method that the flags ask for, with JAX started. Wrong usage is found first, without waiting for JAX."""
+    check_sensitivity(values.sensitivity)
+    if values.method not in methods.NAMES and not Path(values.method).expanduser().exists():
+        methods.resolve(values.method)  # raises
+    runtime.start(values.platform)
+    return methods.resolve(values.method)
+
+
+def main(argv: Sequence[str]) -> int:
+    values = flags.FlagValues()
+    define_method(values)
+    flags.DEFINE_string(
+        "output",
+        None,
+        "Where to write the mask; a folder, for several inputs. A Measurement Set is then left alone.",
+        flag_values=values,
+    )
+    flags.DEFINE_bool("dry_run", False, "Count the flags, and write nothing.", flag_values=values)
+    flags.DEFINE_bool("json", False, "Print one JSON object a file, in place of the summary.", flag_values=values)
+    parsing.define_platform(values)
+    paths = [Path(name) for name in parsing.parse(values, argv, __doc__)]
+    if not paths:
+        raise UsageError("name at least one file to flag; see `rfijax flag --help`")
+    output = _checked_output(values.output, paths)
+    method = load_method(values)
+
+    status = 0
+    for path in paths:
+        try:
+            with show_progress(str(path)) as progress:
+                summary = flag_file(
+                    path,
+                    method=method,
+                    output=output,
+                    sensitivity=values.sensitivity,
+                    dry_run=values.dry_run,
+                    progress=progress,
+                )
+        except RfijaxError as error:
+            print(f"rfijax: {error}", file=sys.stderr, flush=True)
+            status = 1
+        else:
+            print(summary.as_json() if values.json else summary, flush=True)
+    return status
+
+
+def _checked_output(output: str | None, paths: list[Path]) -> str | None:
+    if output == "":
+        raise UsageError("--output is empty")
+    if output is None or len(paths) == 1:
+        return output
+    if Path(output).is_file():
+        raise UsageError(f"--output must be a folder for several inputs, but {output} is a file")
+    target, count = collections.Counter(mask_path(path, Path(output)) for path in paths).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f"{count} inputs of one name would all be written to {target}")
+    return output + os.sep

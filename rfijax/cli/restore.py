@@ -1,0 +1,29 @@
+"""usage: rfijax restore FILE [flags]
+
+Put back a Measurement Set's flags as they were before rfijax last flagged it, or another saved version.
+The present flags are saved first, so nothing is lost.
+"""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+from rfijax.cli import parsing
+from rfijax.errors import UsageError
+from rfijax.formats import flagversions
+
+
+def main(argv: Sequence[str]) -> int:
+    values = flags.FlagValues()
+    flags.DEFINE_bool("list", False, "List the saved versions, oldest first, and change nothing.", flag_values=values)
+    flags.DEFINE_string("version", None, "The name of the version to restore.", flag_values=values)
+    paths = parsing.parse(values, argv, __doc__)
+    if len(paths) != 1:
+        raise UsageError("name one Measurement Set to restore; see `rfijax restore --help`")
+    if values.list:
+        lines = [f"{name} : {comment}" for name, comment in flagversions.list_versions(paths[0]).items()]
+        print("\n".join(lines) or f"{paths[0]}: has no saved flags")
+    else:
+        restored = flagversions.restore(paths[0], values.version)
+        print(f"{paths[0]}: restored {restored.version}; the flags that it replaced are saved as {restored.backup}")
+    return 0

@@ -1,0 +1,149 @@
+"""`rfijax.flag_file`: reads a file block by block, flags each block and stores the masks."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from rfijax.errors import RfijaxError
+from rfijax.flagging.arrays import check_sensitivity, flag
+from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
+from rfijax.formats import Block, masks, open_observation
+from rfijax.formats.observation import FlagStore
+from rfijax.report.summary import Summary
+
+Writer = Callable[[Block, np.ndarray], None]
+
+
+def flag_file(
+    path: str | os.PathLike[str],
+    *,
+    method: MethodLike = DEFAULT_METHOD,
+    output: str | os.PathLike[str] | None = None,
+    sensitivity: float = 1.0,
+    dry_run: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Summary:
+    """Flag one file, as `rfijax flag` does.
+
+    A Measurement Set gets its FLAG column updated, after a backup. Any other file is only read, and its mask goes to
+    FILE.mask.h5.
+
+    Args:
+        path: a file of any known format.
+        method: a method's name, or the path of a trained model or its work folder.
+        output: where to write the mask instead: a file, or a folder that exists. A Measurement Set is then left alone.
+        sensitivity: above 1 flags more, below 1 flags less.
+        dry_run: count the flags, and write nothing.
+        progress: called with the samples done and their total, at the start and after each block.
+
+    Raises:
+        RfijaxError: the file cannot be read, or the result cannot be written.
+    """
+    check_sensitivity(sensitivity)
+    flagger = resolve(method)
+    path, started = Path(path), time.perf_counter()
+    done = before = after = 0
+    with open_observation(path) as observation, contextlib.ExitStack() as stack:
+        update, target = None, None
+        if dry_run:
+            write: Writer = _discard
+        elif output is None and isinstance(observation, FlagStore):
+            update = _Update(observation, f"before flagging with {flagger.name} at sensitivity {sensitivity:g}")
+            write, target = stack.enter_context(update.writer()), path
+        else:
+            target = _mask_target(path, output)
+            settings = {**flagger.settings, "sensitivity": float(sensitivity)}
+            write = stack.enter_context(masks.create_mask(target, observation, flagger.name, settings))
+
+        def flag_block(block: Block) -> np.ndarray:
+            return flag(
+                block.data, method=flagger, flags=block.flags, freqs=block.freqs, pol_axis=1, sensitivity=sensitivity
+            )
+
+        if progress:
+            progress(0, observation.samples)
+        results = stack.enter_context(contextlib.closing(_overlapped(observation.blocks(), flag_block, write)))
+        for block, mask in results:
+            padding = mask.size - block.place.samples
+            done += block.place.samples
+            before += 0 if block.flags is None else int(np.count_nonzero(block.flags)) - padding
+            after += int(np.count_nonzero(mask)) - padding
+            if progress:
+                progress(done, observation.samples)
+    return Summary(
+        file=path,
+        format=observation.format,
+        column=observation.column,
+        method=flagger.name,
+        samples=done,
+        flagged_before=before,
+        flagged_after=after,
+        output=target,
+        backup=update.backup if update else None,
+        seconds=round(time.perf_counter() - started, 3),
+    )
+
+
+class _Update:
+    """Writes into a file's own flags. The backup waits for the first mask, so an early failure leaves no trace."""
+
+    def __init__(self, store: FlagStore, comment: str) -> None:
+        self._store, self._comment = store, comment
+        self.backup: str | None = None
+
+    @contextlib.contextmanager
+    def writer(self) -> Iterator[Writer]:
+        self._store.make_writable()
+        try:
+            yield self._write
+        except RfijaxError as error:
+            if self.backup is None:
+                raise
+            raise RfijaxError(f"{error}; it may be partly flagged, which `rfijax restore` undoes") from error
+
+    def _write(self, block: Block, mask: np.ndarray) -> None:
+        if self.backup is None:
+            self.backup = self._store.back_up(self._comment)
+        self._store.write_flags(block, mask)
+
+
+def _discard(block: Block, mask: np.ndarray) -> None:
+    """The writer of a dry run."""
+
+
+def _mask_target(path: Path, output: str | os.PathLike[str] | None) -> Path:
+    if output is None:
+        return masks.mask_path(path)
+    is_folder = os.fspath(output).endswith(os.sep) or Path(output).is_dir()
+    target = masks.mask_path(path, Path(output)) if is_folder else Path(output)
+    if target.resolve().is_relative_to(path.resolve()):
+        raise RfijaxError(f"{path}: --output must lie outside the input")
+    return target
+
+
+def _overlapped(
+    blocks: Iterator[Block], compute: Callable[[Block], np.ndarray], write: Writer
+) -> Generator[tuple[Block, np.ndarray], None, None]:
+    """Yields each block with its mask. While one is computed, the last is written and the next is read.
+
+    One thread does all the reading and writing, so a format need not be thread-safe.
+    """
+
+    def exchange(finished: tuple[Block, np.ndarray] | None) -> Block | None:
+        if finished:
+            write(*finished)
+        return next(blocks, None)
+
+    with ThreadPoolExecutor(1) as files:
+        block, finished = files.submit(exchange, None).result(), None
+        while block is not None:
+            following = files.submit(exchange, finished)
+            finished = block, compute(block)
+            yield finished
+            block = following.result()
+        files.submit(exchange, finished).result()

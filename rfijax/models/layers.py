@@ -18,6 +18,8 @@ EPSILON = 1e-4
 class BatchNorm(nn.Module):
     """Batch normalisation: the batch's statistics in training, their running averages otherwise."""
 
+    relu: bool = False
+
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         shape = x.shape[-1:]
@@ -26,8 +28,9 @@ class BatchNorm(nn.Module):
         mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         variance = self.variable("batch_stats", "variance", jnp.ones, shape)
         if not train:
-            return ((x - mean.value) * (scale * jax.lax.rsqrt(variance.value + EPSILON)) + bias).astype(x.dtype)
-        y, batch_mean, batch_variance = ops.batch_norm(x, scale, bias, EPSILON)
+            y = ((x - mean.value) * (scale * jax.lax.rsqrt(variance.value + EPSILON)) + bias).astype(x.dtype)
+            return nn.relu(y) if self.relu else y
+        y, batch_mean, batch_variance = ops.batch_norm(x, scale, bias, EPSILON, self.relu)
         if not self.is_initializing():
             mean.value = MOMENTUM * mean.value + (1 - MOMENTUM) * batch_mean
             variance.value = MOMENTUM * variance.value + (1 - MOMENTUM) * batch_variance
@@ -35,11 +38,12 @@ class BatchNorm(nn.Module):
 
 
 class Conv(nn.Module):
-    """A convolution, then a batch norm or a bias. Several inputs are taken as joined along their channels."""
+    """A convolution, a batch norm or a bias, and a ReLU. Several inputs are joined along their channels."""
 
     features: int
     size: tuple[int, int] = (3, 3)
     batch_norm: bool = False
+    relu: bool = True
     bias: bool = False  # a bias even before a batch norm
     padding: tuple[int, int] | None = None  # by default the output has the input's size
     upsample: bool = False  # transposed, with a stride of 2; `size` must be (2, 2)
@@ -55,7 +59,9 @@ class Conv(nn.Module):
             y = ops.conv(x, kernel, self.padding or (self.size[0] // 2, self.size[1] // 2))
         if self.bias or not self.batch_norm:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
-        return BatchNorm(name="norm")(y, train) if self.batch_norm else y
+        if self.batch_norm:
+            return BatchNorm(self.relu, name="norm")(y, train)
+        return nn.relu(y) if self.relu else y
 
 
 def pad_to_multiple(x: jax.Array, multiple: int) -> jax.Array:

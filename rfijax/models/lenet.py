@@ -35,7 +35,7 @@ class LeNet(Network):
         dense = partial(nn.Dense, dtype=self.dtype, kernel_init=_KERNEL_INIT)
         x = jnp.pad(inputs, [(0, 0), (0, 2 - inputs.shape[1])]).astype(self.dtype)[:, None, :, None]
         for stage, (size, multiple, pool) in enumerate(STAGES, 1):
-            x = _sliding_max(nn.relu(conv(multiple * self.width, size, name=f"conv{stage}")(x, train=train)), pool)
+            x = _sliding_max(conv(multiple * self.width, size, name=f"conv{stage}")(x, train=train), pool)
         x = nn.relu(dense(16 * self.width, name="hidden")(x.reshape(len(x), -1)))
         x = nn.Dropout(self.dropout, deterministic=not train)(x)
         return dense(2, name="head")(x).astype(jnp.float32)

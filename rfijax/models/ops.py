@@ -1,32 +1,153 @@
-"""Convolution, pooling and normalisation as pure functions of [batch, height, width, channels] arrays."""
+"""Convolution, pooling and normalisation as pure functions of [batch, height, width, channels] arrays.
+
+On the CPU, XLA is several times slower than its peak when there are few channels. Each `*_cpu` variant gives the
+plain function's result by treating a run of neighbouring columns as channels, which moves no data.
+"""
+
+import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+Padding = tuple[int, int]
+Normalised = tuple[jax.Array, jax.Array, jax.Array]
 
-def conv(x: jax.Array, kernel: jax.Array, padding: tuple[int, int]) -> jax.Array:
+_CONV_LANES = 32  # outputs from which XLA's fast convolution runs at full speed
+_SUM_LANES = 256
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+
+
+def conv(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     """Correlate with `kernel` [rows, columns, in, out] at stride 1, with `padding` zeros either side of each axis."""
-    pads = [(p, p) for p in padding]
-    return lax.conv_general_dilated(x, kernel, (1, 1), pads, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return (conv_cpu if jax.default_backend() == "cpu" else conv_plain)(x, kernel, padding)
+
+
+def conv_plain(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    return lax.conv_general_dilated(x, kernel, (1, 1), [(p, p) for p in padding], dimension_numbers=_LAYOUT)
+
+
+def _conv_in_runs(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    """Computes a run of output columns at a time, as the channels of one strided convolution with a wider kernel."""
+    rows, columns, inputs, outputs = kernel.shape
+    width = x.shape[2] + 2 * padding[1] - columns + 1
+    run = math.gcd(width, 1 << ((_CONV_LANES - 1) // outputs).bit_length())
+    if run > 1:
+        shifts = np.stack([np.eye(columns, columns + run - 1, i, kernel.dtype) for i in range(run)])
+        kernel = jnp.einsum("scw,rcio->rwiso", shifts, kernel).reshape(rows, -1, inputs, run * outputs)
+    if (rows, columns, *padding) == (1, 1, 0, 0):
+        y = x.reshape(-1, run * inputs) @ kernel.reshape(run * inputs, -1)
+    else:
+        y = lax.conv_general_dilated(x, kernel, (1, run), [(p, p) for p in padding], dimension_numbers=_LAYOUT)
+    return y.reshape(len(x), -1, width, outputs)
+
+
+def _conv_forward(x: jax.Array, kernel: jax.Array, padding: Padding) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    return _conv_in_runs(x, kernel, padding), (x, kernel)
+
+
+def _conv_backward(padding: Padding, saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    # Left to JAX, the input's gradient would be a dilated convolution, which has no fast path.
+    x, kernel = saved
+    rest = (kernel.shape[0] - 1 - padding[0], kernel.shape[1] - 1 - padding[1])
+    (dkernel,) = jax.linear_transpose(lambda k: _conv_in_runs(x, k, padding), kernel)(dy)
+    return _conv_in_runs(dy, kernel[::-1, ::-1].swapaxes(2, 3), rest), dkernel
+
+
+conv_cpu = jax.custom_vjp(_conv_in_runs, nondiff_argnums=(2,))
+conv_cpu.defvjp(_conv_forward, _conv_backward)
 
 
 def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """The 2x2 transposed convolution of stride 2. Its outputs do not overlap, so it is one matrix product."""
-    batch, height, width, _ = x.shape
-    return jnp.einsum("bhwi,rcio->bhrwco", x, kernel).reshape(batch, 2 * height, 2 * width, -1)
+    """The 2x2 transposed convolution of stride 2. Its outputs do not overlap, so each row of them is a 1x1 one."""
+    batch, height, width, inputs = x.shape
+    rows = [conv(x, k.swapaxes(0, 1).reshape(1, 1, inputs, -1), (0, 0)).reshape(batch * height, -1) for k in kernel]
+    return jnp.concatenate(rows, 1).reshape(batch, 2 * height, 2 * width, -1)
 
 
+@jax.custom_vjp
 def max_pool(x: jax.Array) -> jax.Array:
-    """The maximum of each 2x2 block."""
-    batch, height, width, channels = x.shape
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
+    """The maximum of each 2x2 block. Equal maxima each get the whole gradient; after a ReLU they are zeros."""
+    rows = jnp.maximum(x[:, ::2], x[:, 1::2])
+    return jnp.maximum(rows[:, :, ::2], rows[:, :, 1::2])
 
 
-def batch_norm(
-    x: jax.Array, scale: jax.Array, bias: jax.Array, epsilon: float
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """`x` normalised by its own statistics, and each channel's float32 mean and variance."""
-    wide = x.astype(jnp.float32)
-    mean, variance = wide.mean((0, 1, 2)), wide.var((0, 1, 2))
-    return ((wide - mean) * (scale * lax.rsqrt(variance + epsilon)) + bias).astype(x.dtype), mean, variance
+def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    y = max_pool(x)
+    return y, (x, y)
+
+
+def _pool_backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array]:
+    x, y = saved
+    def spread(a: jax.Array) -> jax.Array:
+        return jnp.concatenate([a, a], -1).reshape(len(a) * a.shape[1], 1, -1)
+    blocks = x.reshape(len(y) * y.shape[1], 2, -1)
+    return (jnp.where(blocks == spread(y), spread(dy), 0).reshape(x.shape),)
+
+
+max_pool.defvjp(_pool_forward, _pool_backward)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3, 4))
+def batch_norm(x: jax.Array, scale: jax.Array, bias: jax.Array, epsilon: float, relu: bool) -> Normalised:
+    """`x` normalised by its own statistics, then rectified if `relu`; and each channel's float32 mean and variance.
+
+    The statistics are for running averages: no gradient flows back from them.
+    """
+    return _norm_forward(x, scale, bias, epsilon, relu)[0]
+
+
+def _norm_forward(
+    x: jax.Array, scale: jax.Array, bias: jax.Array, epsilon: float, relu: bool
+) -> tuple[Normalised, tuple[jax.Array, ...]]:
+    rows = _Rows(x)
+    values = rows.of(x)
+    mean = rows.mean(values)
+    variance = jnp.maximum(rows.mean(values * values) - mean * mean, 0)
+    inverse = lax.rsqrt(variance + epsilon)
+    gain = scale * inverse
+    y = values * rows.tile(gain) + rows.tile(bias - mean * gain)
+    y = rows.image(jnp.maximum(y, 0) if relu else y)
+    return (y, mean, variance), (x, y, mean, inverse, gain)
+
+
+def _norm_backward(epsilon: float, relu: bool, saved: tuple[jax.Array, ...], cotangents: Normalised) -> Normalised:
+    # Two sums and one pass, which keep nothing that the convolutions on either side do not.
+    x, y, mean, inverse, gain = saved
+    rows = _Rows(x)
+    values, dy = rows.of(x), rows.of(cotangents[0])
+    if relu:
+        dy = jnp.where(rows.of(y) > 0, dy, 0)
+    dbias = rows.mean(dy)
+    dscale = (rows.mean(dy * values) - mean * dbias) * inverse
+    slope = gain * dscale * inverse
+    dx = dy * rows.tile(gain) - values * rows.tile(slope) + rows.tile(mean * slope - gain * dbias)
+    return rows.image(dx), rows.samples * dscale, rows.samples * dbias
+
+
+batch_norm.defvjp(_norm_forward, _norm_backward)
+
+
+class _Rows:
+    """Views images like `x` as float32 matrices. On the CPU a row holds enough samples to fill the vector registers."""
+
+    def __init__(self, x: jax.Array) -> None:
+        self.shape, self.dtype = x.shape, x.dtype
+        batch, height, width, self.channels = x.shape
+        self.samples = batch * height * width
+        wanted = _SUM_LANES // self.channels if jax.default_backend() == "cpu" else 1
+        self.run = math.gcd(width, max(wanted, 1))
+
+    def of(self, x: jax.Array) -> jax.Array:
+        return x.reshape(-1, self.run * self.channels).astype(jnp.float32)
+
+    def image(self, rows: jax.Array) -> jax.Array:
+        return rows.astype(self.dtype).reshape(self.shape)
+
+    def tile(self, per_channel: jax.Array) -> jax.Array:
+        return jnp.tile(per_channel, self.run)
+
+    def mean(self, rows: jax.Array) -> jax.Array:
+        return rows.sum(0).reshape(self.run, self.channels).sum(0) / self.samples

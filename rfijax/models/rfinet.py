@@ -24,13 +24,13 @@ class ResidualUnit(nn.Module):
     @nn.compact
     def __call__(self, *inputs: jax.Array, train: bool) -> jax.Array:
         conv = partial(Conv, self.features, batch_norm=self.batch_norm)
-        x = nn.relu(conv(name="conv1")(*inputs, train=train))
-        x = nn.relu(conv(name="conv2")(x, train=train))
-        x = conv(name="conv3")(x, train=train)
+        x = conv(name="conv1")(*inputs, train=train)
+        x = conv(name="conv2")(x, train=train)
+        x = conv(relu=False, name="conv3")(x, train=train)
         if self.residual:
-            x += conv(size=(1, 1), name="shortcut")(*inputs, train=train)
+            x += conv(size=(1, 1), relu=False, name="shortcut")(*inputs, train=train)
             if self.batch_norm:
-                x = BatchNorm(name="norm")(x, train)
+                return BatchNorm(relu=True, name="norm")(x, train)
         return nn.relu(x)
 
 
@@ -59,8 +59,8 @@ class RFINet(Network):
         x = pad_to_multiple(inputs, self.stride)
         if self.input_norm:
             x = BatchNorm(name="input_norm")(x, train)
-        x = nn.relu(conv(self.width, name="stem1")(x.astype(self.dtype), train=train))
-        x = nn.relu(conv(self.width, name="stem2")(x, train=train))
+        x = conv(self.width, name="stem1")(x.astype(self.dtype), train=train)
+        x = conv(self.width, name="stem2")(x, train=train)
         skips = []
         for level in range(1, POOLS + 2):
             x = unit(2 * x.shape[-1], name=f"down{level}")(x, train=train)
@@ -69,9 +69,9 @@ class RFINet(Network):
                 x = nn.Dropout(self.dropout, deterministic=not train)(ops.max_pool(x))
         for level, skip in enumerate(reversed(skips), 1):
             features = skip.shape[-1]
-            x = nn.relu(conv(features, (2, 2), upsample=True, name=f"upsample{level}")(x, train=train))
+            x = conv(features, (2, 2), upsample=True, name=f"upsample{level}")(x, train=train)
             x = unit(features, name=f"up{level}")(x, skip, train=train)
-        logits = conv(2, name="head")(x, train=train)
+        logits = conv(2, relu=False, name="head")(x, train=train)
         return logits[:, : inputs.shape[1], : inputs.shape[2]].astype(jnp.float32)
 
     @nn.nowrap

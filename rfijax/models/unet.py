@@ -30,7 +30,7 @@ class UNet(Network):
         def block(name: str, features: int, *xs: jax.Array) -> jax.Array:
             for i in (1, 2):
                 y = Conv(features, name=f"{name}_conv{i}")(*xs, train=train)
-                xs = (nn.relu(nn.Dropout(self.dropout, deterministic=not train)(y)),)
+                xs = (nn.Dropout(self.dropout, deterministic=not train)(y),)
             return xs[0]
 
         x = block("down1", self.width, pad_to_multiple(inputs, self.stride).astype(self.dtype))
@@ -40,7 +40,7 @@ class UNet(Network):
             x = block(f"down{level}", 2 * x.shape[-1], ops.max_pool(x))
         for level, skip in enumerate(reversed(skips), 1):
             features = skip.shape[-1]
-            x = nn.relu(Conv(features, (2, 2), upsample=True, name=f"upsample{level}")(x, train=train))
+            x = Conv(features, (2, 2), upsample=True, name=f"upsample{level}")(x, train=train)
             x = block(f"up{level}", features, x, skip)
-        logits = Conv(2, (1, 1), name="head")(x, train=train)
+        logits = Conv(2, (1, 1), relu=False, name="head")(x, train=train)
         return logits[:, : inputs.shape[1], : inputs.shape[2]].astype(jnp.float32)

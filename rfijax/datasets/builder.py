@@ -24,7 +24,7 @@ class _LocalInfo(tfds.core.DatasetInfo):
         """Leaves the metadata as the code has it, where tfds would look for a copy on GCS."""
 
 
-class Waterfalls(tfds.core.ShardBasedBuilder, skip_registration=True):
+class Waterfalls(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Stores each record as `data` [time, freq, real and imaginary parts] and `masks` [time, freq].
 
     Bit 0 of `masks` is `missing`, and the next bits are the truth rules. The base class streams to disk, where
@@ -81,7 +81,7 @@ def prepare(dataset: Dataset, folder: Path) -> Waterfalls:
     return builder
 
 
-def _encoded(records: Iterator[Record]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+def _encoded(records: Iterator[Record]) -> Iterator[tuple[int, dict[str, Any]]]:
     for index, (data, missing, truths) in enumerate(records):
         masks = missing.astype(np.uint8)
         for rule, truth in enumerate(truths):

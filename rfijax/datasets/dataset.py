@@ -67,19 +67,20 @@ class Dataset(abc.ABC):
             if not (isinstance(value, numbers.Integral) and least <= value <= most):
                 self._refuse(option, f"a whole number from {least} to {most}")
 
-    def _require_share(self, option: str) -> None:
-        value = getattr(self, option)
-        if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
-            self._refuse(option, "a number from 0 to 1")
+    def _require_share(self, *options: str) -> None:
+        for option in options:
+            value = getattr(self, option)
+            if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+                self._refuse(option, "a number from 0 to 1")
 
     def _refuse(self, option: str, wanted: str) -> None:
         raise UsageError(f"the data set's option {option} must be {wanted}, not {getattr(self, option)!r}")
 
 
 def partition(count: int, *, validation: float, test: float) -> dict[str, range]:
-    """Cuts `count` things in order into `SPLITS`. A share above 0 gets at least one, while one is left for training."""
+    """Cuts `count` things in order into `SPLITS`. A share above 0 gets at least one, while there are enough."""
     tested, validated = (max(round(share * count), share > 0) for share in (test, validation))
-    tested = min(tested, max(count - 1, 0))
+    tested = min(tested, max(count - 1 - (validated > 0 and count > 2), 0))
     validated = min(validated, max(count - 1 - tested, 0))
     trained = count - tested - validated
     return {"train": range(trained), "validation": range(trained, count - tested), "test": range(count - tested, count)}

@@ -4,24 +4,31 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import ClassVar
 
 import jax
 import numpy as np
 
-from rfijax.datasets.dataset import SPLITS, Dataset, Record
+from rfijax.datasets import tiles
+from rfijax.datasets.dataset import SPLITS, Record
+from rfijax.datasets.recorded import Recorded, ascending
+from rfijax.flagging.missing import find_missing
+from rfijax.formats import Block, Observation
+from rfijax.formats.hdf5 import read_hide_rfi
 from rfijax.simulate import hide, hide_model
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Hide(Dataset):
-    """HIDE-like tiles, each from an observation of its own.
+class Hide(Recorded):
+    """HIDE-like tiles, each from an observation of its own, or with `path` the files that HIDE wrote there.
+
+    Has the options of `Recorded` too.
 
     Attributes:
         truth: "paper" marks RFI of at least 500 ADU, and "1sigma" RFI of at least the channel's noise.
-        num_train, num_validation, num_test: the tiles in each split.
+        num_train, num_validation, num_test: the simulated tiles in each split.
         daytime: the share of tiles from the day, when there is more RFI.
-        times, channels: a tile's shape.
         seed: picks the simulation.
     """
 
@@ -32,19 +39,28 @@ class Hide(Dataset):
     num_validation: int = 76
     num_test: int = 76
     daytime: float = hide_model.DAYTIME
-    times: int = 128
-    channels: int = 256
     seed: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._require_choice("truth", self.RULES)
         self._require_whole("num_train", "num_validation", "num_test", "seed", least=0)
         self._require_whole("times", most=4096)
         self._require_whole("channels", most=hide_model.CHANNELS)
         self._require_share("daytime")
 
+    def inputs(self) -> list[Path]:
+        return super().inputs() if self.path or self.test_path else []
+
     def splits(self) -> dict[str, Iterator[Record]]:
-        return {split: self._simulated(split) for split in SPLITS}
+        return super().splits() if self.path else {split: self._simulated(split) for split in SPLITS}
+
+    def _label(self, observation: Observation, block: Block) -> Record:
+        data, rfi = block.data[0, 0], read_hide_rfi(observation.path)
+        record = ascending(block, Record(data, find_missing(data), truths(rfi, np.nanstd(data - rfi, axis=0))))
+        # As in the paper, what is left beside whole tiles is dropped.
+        sizes = zip(data.shape, (self.times, self.channels), strict=True)
+        return tiles.select(record, tuple(slice(size - size % tile or size) for size, tile in sizes))
 
     def _simulated(self, split: str) -> Iterator[Record]:
         key = jax.random.fold_in(jax.random.key(self.seed), SPLITS.index(split))

@@ -9,12 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from rfijax import __version__, runtime
+from rfijax.datasets.bleien import Bleien
 from rfijax.datasets.dataset import SPLITS, Dataset, Source
+from rfijax.datasets.files import Files
 from rfijax.datasets.hide import Hide
+from rfijax.datasets.mesarcik import Mesarcik
 from rfijax.datasets.ska_low import SkaLow
 from rfijax.errors import RfijaxError, UsageError
 
-DATASETS: dict[str, type[Dataset]] = {"hide": Hide, "ska_low": SkaLow}
+DATASETS: dict[str, type[Dataset]] = {
+    "hide": Hide,
+    "ska_low": SkaLow,
+    "bleien": Bleien,
+    "files": Files,
+    "hera": Mesarcik,
+    "lofar": Mesarcik,
+}
 
 
 def configure(name: str, **options: Any) -> Dataset:
@@ -37,11 +47,10 @@ def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = Non
     dataset = configure(name, **options)
     _require_known("split", split, (*SPLITS, "all"))
     root = Path(data_dir).expanduser().absolute() if data_dir else runtime.cache_dir() / "datasets"
-    folder = root / f"{name}-{_fingerprint(dataset)}"
-
-    from rfijax.datasets import builder  # Importing tfds takes seconds, which a wrong option need not wait for.
-
     try:
+        folder = root / f"{name}-{_fingerprint(dataset)}"
+        from rfijax.datasets import builder  # Importing tfds takes seconds, which a wrong path need not wait for.
+
         prepared = builder.prepare(dataset, folder)
     except OSError as error:
         raise RfijaxError(f"cannot prepare the data set {name} in {root}: {error}") from error

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -24,6 +25,8 @@ class SkaLow(Dataset):
         seed: picks the simulation.
     """
 
+    REVISION: ClassVar[int] = 2
+
     rfi_set: int = 2
     clean: bool = False
     observations: int = 10
@@ -42,7 +45,7 @@ class SkaLow(Dataset):
         return {split: map(self._simulated, indices) for split, indices in parts.items()}
 
     def _simulated(self, observation: int) -> Record:
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.seed), self.rfi_set), observation)
+        key = ska_low.observation_key(self.seed, self.rfi_set, observation)
         stations = [np.full(self.times, station) for station in _STATIONS]
         strengths = None if self.clean else ska_low_array.RFI_SETS[self.rfi_set]
         rows = ska_low.rows(key, np.arange(self.times), *stations, channels=self.channels, strengths=strengths)

@@ -28,6 +28,11 @@ class Rows(NamedTuple):
     uvw: jax.Array
 
 
+def observation_key(seed: int, rfi_set: int, number: int = 0) -> jax.Array:
+    """The key of an observation and of its clean twin. Different RFI sets share no sky, noise or transmitter."""
+    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), rfi_set), number)
+
+
 @functools.partial(jax.jit, static_argnames=("channels", "pols"))
 def rows(
     key: jax.Array,
@@ -41,11 +46,11 @@ def rows(
 ) -> Rows:
     """The cross-correlations at the integer `time`, `station1` and `station2`, each [row], of the observation `key`.
 
-    `pols` picks the products in `CORRELATIONS`. RFI amplitudes are log-uniform between `strengths`, in units of `SIGMA`,
+    `pols` picks the products in `CORRELATIONS`. RFI amplitudes are log-uniform between `strengths` times `SIGMA`,
     and the same in every product and baseline. With None there is no RFI, and the sky and the noise are unchanged.
     """
     sky_key, noise_key, rfi_key = jax.random.split(key, 3)
-    waves_per_metre = (array.freqs(channels) / _LIGHT_SPEED).astype(np.float32)
+    waves_per_metre = jnp.asarray(array.freqs(channels) / _LIGHT_SPEED, jnp.float32)
     parallel = np.array([name[0] == name[1] for name in array.CORRELATIONS[pols]], np.complex64)
     positions = jnp.asarray(array.ground_positions(array.MAX_STATIONS), jnp.float32)
 
@@ -53,7 +58,7 @@ def rows(
         baseline = positions[station2] - positions[station1]
         uvw = _uvw(baseline, time)
         row_key = functools.reduce(jax.random.fold_in, (time, station1, station2), noise_key)
-        noise = array.SIGMA * jax.random.normal(row_key, (2, channels, pols))
+        noise = array.SIGMA / math.sqrt(2) * jax.random.normal(row_key, (2, channels, pols))
         data = _sky(sky_key, uvw, waves_per_metre)[:, None] * parallel[None] + jax.lax.complex(*noise)
         if strengths is None:
             return Rows(data, jnp.zeros(channels, bool), uvw)
@@ -77,7 +82,7 @@ def _uvw(baseline: jax.Array, time: jax.Array) -> jax.Array:
     return jnp.stack([u, cos * z - sin * towards, cos * towards + sin * z])
 
 
-def _sky(key: jax.Array, uvw: jax.Array, waves_per_metre: np.ndarray) -> jax.Array:
+def _sky(key: jax.Array, uvw: jax.Array, waves_per_metre: jax.Array) -> jax.Array:
     """[freq]: unpolarised sources of 0.5 to 5 Jy within about 2 degrees of the phase centre."""
     east, north, brightness = jax.random.uniform(key, (3, _SOURCES), minval=-1)
     east, north = 0.03 * east, 0.03 * north

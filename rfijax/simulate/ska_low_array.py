@@ -15,8 +15,8 @@ CHANNEL_WIDTH = 781_250 / 144
 INTEGRATION = 0.85
 CORRELATIONS = {1: ("XX",), 2: ("XX", "YY"), 4: ("XX", "XY", "YX", "YY")}
 
-# The noise's standard deviation in Jy, in the real and in the imaginary part, for stations with an SEFD of 2500 Jy.
-SIGMA = 2500 / math.sqrt(2 * CHANNEL_WIDTH * INTEGRATION)
+# The complex noise's standard deviation, sqrt(mean |noise|^2), in Jy, for stations with an SEFD of 2500 Jy.
+SIGMA = 2500 / math.sqrt(CHANNEL_WIDTH * INTEGRATION)
 # The weakest and the strongest RFI amplitude of each set, in units of SIGMA.
 RFI_SETS = {1: (2.0, 50.0), 2: (5.0, 500.0), 3: (10.0, 10_000.0)}
 

@@ -1,0 +1,30 @@
+"""Cuts labelled waterfalls into tiles of one shape."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rfijax.datasets.dataset import Record
+from rfijax.flagging.arrays import single_precision
+
+
+def select(record: Record, index: Any) -> Record:
+    """The same part of each of a record's arrays."""
+    return Record(record.data[index], record.missing[index], tuple(truth[index] for truth in record.truths))
+
+
+def cut(waterfalls: Record, times: int, channels: int) -> Iterator[Record]:
+    """Tiles [times, channels] that hold each sample of `waterfalls` [..., time, freq] once.
+
+    Short ones are padded with missing samples. Those with nothing but missing samples are left out.
+    """
+    *leading, height, width = waterfalls.data.shape
+    waterfalls = waterfalls._replace(data=single_precision(waterfalls.data))
+    for index, top, left in itertools.product(np.ndindex(*leading), range(0, height, times), range(0, width, channels)):
+        data, missing, truths = select(waterfalls, (*index, slice(top, top + times), slice(left, left + channels)))
+        if not missing.all():
+            padding = ((0, times - data.shape[0]), (0, channels - data.shape[1]))
+            truths = tuple(np.pad(truth, padding) for truth in truths)
+            yield Record(np.pad(data, padding), np.pad(missing, padding, constant_values=True), truths)

@@ -1,11 +1,13 @@
 """The layers that the networks share. Parameters are float32; a layer computes in the type of its input."""
 
 from collections.abc import Mapping
+from functools import partial, reduce
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rfijax.models import ops
 
@@ -51,12 +53,12 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, *inputs: jax.Array, train: bool) -> jax.Array:
-        x = jnp.concatenate(inputs, -1)
-        kernel = self.param("kernel", self.kernel_init, (*self.size, x.shape[-1], self.features)).astype(x.dtype)
-        if self.upsample:
-            y = ops.conv_transpose(x, kernel)
-        else:
-            y = ops.conv(x, kernel, self.padding or (self.size[0] // 2, self.size[1] // 2))
+        ends = np.cumsum([x.shape[-1] for x in inputs]).tolist()
+        kernel = self.param("kernel", self.kernel_init, (*self.size, ends[-1], self.features)).astype(inputs[0].dtype)
+        padding = self.padding or (self.size[0] // 2, self.size[1] // 2)
+        op = ops.conv_transpose if self.upsample else partial(ops.conv, padding=padding)
+        # Splitting the kernel spares a copy of the inputs.
+        y = reduce(jnp.add, map(op, inputs, jnp.split(kernel, ends[:-1], 2)))
         if self.bias or not self.batch_norm:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
         if self.batch_norm:

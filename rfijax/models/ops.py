@@ -15,8 +15,7 @@ from jax import lax
 Padding = tuple[int, int]
 Normalised = tuple[jax.Array, jax.Array, jax.Array]
 
-_CONV_LANES = 32  # outputs from which XLA's fast convolution runs at full speed
-_SUM_LANES = 256
+_LANES = 32  # channels from which XLA's convolution takes its fast path, and runs at full speed
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
@@ -29,11 +28,20 @@ def conv_plain(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     return lax.conv_general_dilated(x, kernel, (1, 1), [(p, p) for p in padding], dimension_numbers=_LAYOUT)
 
 
+def conv_cpu(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    return (_conv_in_runs if kernel.shape[:2] == (1, 1) else _conv_with_gradient)(x, kernel, padding)
+
+
+def _run(width: int, channels: int) -> int:
+    """How many neighbouring columns to take together."""
+    return math.gcd(width, 1 << ((_LANES - 1) // channels).bit_length())
+
+
 def _conv_in_runs(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
     """Computes a run of output columns at a time, as the channels of one strided convolution with a wider kernel."""
     rows, columns, inputs, outputs = kernel.shape
     width = x.shape[2] + 2 * padding[1] - columns + 1
-    run = math.gcd(width, 1 << ((_CONV_LANES - 1) // outputs).bit_length())
+    run = _run(width, outputs)
     if run > 1:
         shifts = np.stack([np.eye(columns, columns + run - 1, i, kernel.dtype) for i in range(run)])
         kernel = jnp.einsum("scw,rcio->rwiso", shifts, kernel).reshape(rows, -1, inputs, run * outputs)
@@ -56,8 +64,8 @@ def _conv_backward(padding: Padding, saved: tuple[jax.Array, jax.Array], dy: jax
     return _conv_in_runs(dy, kernel[::-1, ::-1].swapaxes(2, 3), rest), dkernel
 
 
-conv_cpu = jax.custom_vjp(_conv_in_runs, nondiff_argnums=(2,))
-conv_cpu.defvjp(_conv_forward, _conv_backward)
+_conv_with_gradient = jax.custom_vjp(_conv_in_runs, nondiff_argnums=(2,))
+_conv_with_gradient.defvjp(_conv_forward, _conv_backward)
 
 
 def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -81,8 +89,10 @@ def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]
 
 def _pool_backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array]:
     x, y = saved
+
     def spread(a: jax.Array) -> jax.Array:
         return jnp.concatenate([a, a], -1).reshape(len(a) * a.shape[1], 1, -1)
+
     blocks = x.reshape(len(y) * y.shape[1], 2, -1)
     return (jnp.where(blocks == spread(y), spread(dy), 0).reshape(x.shape),)
 
@@ -108,7 +118,8 @@ def _norm_forward(
     variance = jnp.maximum(rows.mean(values * values) - mean * mean, 0)
     inverse = lax.rsqrt(variance + epsilon)
     gain = scale * inverse
-    y = values * rows.tile(gain) + rows.tile(bias - mean * gain)
+    a, b = rows.tile(gain, bias - mean * gain)
+    y = a * values + b
     y = rows.image(jnp.maximum(y, 0) if relu else y)
     return (y, mean, variance), (x, y, mean, inverse, gain)
 
@@ -123,8 +134,8 @@ def _norm_backward(epsilon: float, relu: bool, saved: tuple[jax.Array, ...], cot
     dbias = rows.mean(dy)
     dscale = (rows.mean(dy * values) - mean * dbias) * inverse
     slope = gain * dscale * inverse
-    dx = dy * rows.tile(gain) - values * rows.tile(slope) + rows.tile(mean * slope - gain * dbias)
-    return rows.image(dx), rows.samples * dscale, rows.samples * dbias
+    a, b, c = rows.tile(gain, -slope, mean * slope - gain * dbias)
+    return rows.image(a * dy + b * values + c), rows.samples * dscale, rows.samples * dbias
 
 
 batch_norm.defvjp(_norm_forward, _norm_backward)
@@ -137,8 +148,8 @@ class _Rows:
         self.shape, self.dtype = x.shape, x.dtype
         batch, height, width, self.channels = x.shape
         self.samples = batch * height * width
-        wanted = _SUM_LANES // self.channels if jax.default_backend() == "cpu" else 1
-        self.run = math.gcd(width, max(wanted, 1))
+        # The convolution's own run: XLA does not vectorise a loop that mixes two row lengths.
+        self.run = _run(width, self.channels) if jax.default_backend() == "cpu" else 1
 
     def of(self, x: jax.Array) -> jax.Array:
         return x.reshape(-1, self.run * self.channels).astype(jnp.float32)
@@ -146,8 +157,10 @@ class _Rows:
     def image(self, rows: jax.Array) -> jax.Array:
         return rows.astype(self.dtype).reshape(self.shape)
 
-    def tile(self, per_channel: jax.Array) -> jax.Array:
-        return jnp.tile(per_channel, self.run)
+    def tile(self, *per_channel: jax.Array) -> jax.Array:
+        # As a product, which XLA computes once. It would fuse `jnp.tile` into the loop over samples, and not vectorise.
+        vectors = jnp.stack(per_channel)
+        return vectors @ np.tile(np.eye(self.channels, dtype=np.float32), self.run) if self.run > 1 else vectors
 
     def mean(self, rows: jax.Array) -> jax.Array:
         return rows.sum(0).reshape(self.run, self.channels).sum(0) / self.samples

@@ -1,0 +1,15 @@
+"""python -m rfijax.train --config=configs/knn.py
+
+k nearest neighbours on the scaled 3x3 neighbourhood of each sample, fitted on a subsample. It takes no steps.
+"""
+
+from ml_collections import ConfigDict
+
+from rfijax.configs import base
+
+
+def get_config() -> ConfigDict:
+    config = base.get_config()
+    config.model = "knn"
+    config.eval_examples = 8
+    return config

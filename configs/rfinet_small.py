@@ -1,0 +1,20 @@
+"""python -m rfijax.train --config=configs/rfinet_small.py
+
+A narrow RFI-Net for a CPU. Small crops and a high rate get the most out of a few minutes.
+"""
+
+from ml_collections import ConfigDict
+
+from rfijax.configs import base
+
+
+def get_config() -> ConfigDict:
+    config = base.get_config()
+    config.model_settings = {"width": 4}
+    config.crop = (64, 32)
+    config.num_steps = 2000
+    config.learning_rate = 1e-2
+    config.schedule = "cosine"
+    config.warmup = 0.05
+    config.eval_examples = 32
+    return config

@@ -1,0 +1,114 @@
+"""The pure part of training: the state, the optimiser, the loss, and the functions that are compiled."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+CLEAN, RFI, IGNORED = 0, 1, 2  # the values of a label
+
+Batch = tuple[jax.Array, jax.Array]  # features [batch, ..., channel] and labels [batch, ...]
+Variables = dict[str, Any]  # "params" and, with batch norm, "batch_stats"
+
+
+class State(NamedTuple):
+    step: jax.Array
+    variables: Variables
+    opt_state: optax.OptState
+
+
+def schedule(config: "ConfigDict") -> optax.Schedule:
+    """The learning rate by step. Its shape is stretched over `num_steps`."""
+    rate, steps = config.learning_rate, config.num_steps
+    decay = {
+        "constant": optax.constant_schedule(rate),
+        "staircase": optax.exponential_decay(rate, -(-steps // config.stairs), config.stair_ratio, staircase=True),
+        "cosine": optax.cosine_decay_schedule(rate, steps),
+    }[config.schedule]
+    warmup = max(config.warmup * steps, 1)
+    return lambda step: decay(step) * jnp.minimum((step + 1) / warmup, 1)
+
+
+def optimizer(config: "ConfigDict") -> optax.GradientTransformation:
+    rate = schedule(config)
+    rule = optax.adam(rate, config.momentum) if config.optimizer == "adam" else optax.sgd(rate, config.momentum)
+    if not config.l2:
+        return rule
+    penalty = optax.add_decayed_weights(config.l2, lambda tree: jax.tree.map(lambda w: w.shape[:2] == (3, 3), tree))
+    return optax.chain(penalty, rule)
+
+
+def initial_state(model: nn.Module, tx: optax.GradientTransformation, seed: int, item_shape: tuple[int, ...]) -> State:
+    variables = model.init(jax.random.key(seed), jnp.zeros((1, *item_shape)), train=False)
+    return State(jnp.zeros((), jnp.int32), dict(variables), tx.init(variables["params"]))
+
+
+def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    """Each sample's two-class softmax cross-entropy, in float32. It is 0 where the label is IGNORED."""
+    losses = optax.sigmoid_binary_cross_entropy(_log_odds(logits), (labels == RFI).astype(jnp.float32))
+    return jnp.where(labels == IGNORED, 0, losses)
+
+
+def train_step(
+    model: nn.Module, tx: optax.GradientTransformation, seed: int, state: State, batch: Batch
+) -> tuple[State, jax.Array]:
+    """One update, and the batch's mean loss before it."""
+    features, labels = batch
+    params = state.variables["params"]
+    rngs = {"dropout": jax.random.fold_in(jax.random.key(seed), state.step)}
+
+    def objective(params: Any) -> tuple[jax.Array, Any]:
+        variables = {**state.variables, "params": params}
+        logits, stats = model.apply(variables, features, train=True, rngs=rngs, mutable=["batch_stats"])
+        return cross_entropy(logits, labels).sum() / jnp.maximum((labels != IGNORED).sum(), 1), stats
+
+    (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(params)
+    updates, opt_state = tx.update(grads, state.opt_state, params)
+    return State(state.step + 1, {**stats, "params": optax.apply_updates(params, updates)}, opt_state), loss
+
+
+def train_steps(
+    step: Callable[[State, Batch], tuple[State, jax.Array]],
+    take: Callable[[Any, Any], Batch],
+    capacity: int,
+    state: State,
+    supply: Any,
+    count: jax.Array,
+) -> tuple[State, jax.Array]:
+    """`count` steps on the batches `take(supply, 0)` onwards, and their losses [capacity].
+
+    `count` is traced, so one compiled program serves every dispatch, and the weights do not depend on where a run
+    stops to log or to save.
+    """
+    if capacity == 1:
+        state, loss = step(state, take(supply, 0))
+        return state, loss[None]
+
+    def body(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        state, loss = step(carry[0], take(supply, index))
+        return state, carry[1].at[index].set(loss)
+
+    return jax.lax.fori_loop(0, count, body, (state, jnp.zeros(capacity)))
+
+
+def eval_step(model: nn.Module, variables: Variables, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    """The batch's summed loss, and its true positives, false positives, false negatives and true negatives [4]."""
+    features, labels = batch
+    logits: Any = model.apply(variables, features, train=False)
+    mask = _log_odds(logits) > 0
+    counts = [(side & (labels == label)).sum() for side in (mask, ~mask) for label in (RFI, CLEAN)]
+    return cross_entropy(logits, labels).sum(), jnp.stack(counts)
+
+
+def all_finite(tree: Any) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+def _log_odds(logits: jax.Array) -> jax.Array:
+    return logits[..., 1].astype(jnp.float32) - logits[..., 0].astype(jnp.float32)

@@ -1,0 +1,175 @@
+"""A whole training run: data in, and a saved model with its scores out."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+
+from rfijax.classical import knn
+from rfijax.datasets import loading
+from rfijax.datasets.dataset import Source
+from rfijax.errors import RfijaxError, UsageError
+from rfijax.models import registry, saved, scaling
+from rfijax.models.network import Network
+from rfijax.training import config as configuration
+from rfijax.training import devices, items, loop, workdir
+from rfijax.training.engine import Engine
+from rfijax.training.evaluation import evaluate
+from rfijax.training.progress import Reporter
+from rfijax.training.steps import IGNORED, RFI
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+_KNN_DEFAULTS = {"neighbours": knn.NEIGHBOURS, "examples": knn.EXAMPLES}
+_KNN_WATERFALLS = 256  # KNN draws its examples from at most this many
+_WIDE_FOR_A_CPU = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What a run gives. Its work folder has the history in history.json, and the rest in results.json."""
+
+    step: int
+    exported_step: int
+    scores: dict[str, dict[str, float]]  # of the exported model, for "train" and "test"
+    history: loop.History
+
+
+def train(
+    config: "ConfigDict",
+    folder: str | os.PathLike[str],
+    *,
+    sources: Mapping[str, Source] | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Train the model of `config` in the work folder `folder`, continuing any run that is there, and export it.
+
+    Args:
+        config: from `rfijax.training.config.load`.
+        folder: afterwards it serves as a `method` for `rfijax.flag`.
+        sources: examples to use instead of the config's data set: "train", and optionally "validation" and "test".
+        quiet: print no progress.
+    """
+    folder = Path(folder).expanduser()
+    reporter = Reporter(quiet or not devices.is_leader())
+    configuration.check(config)
+    scaling.planes(config.scaling)
+    model = _network(config)
+    if sources is None:
+        loading.configure(config.dataset, **config.dataset_options)
+    try:
+        workdir.check(folder, config.to_dict())
+        result = _finished(folder)
+        if result and (model is None or result.step >= config.num_steps):
+            more = f" at step {result.step}; raise num_steps to go on" if model else ""
+            reporter.say(f"the run in {folder} is already finished{more}")
+        else:
+            result = _run(config, model, sources, folder, reporter)
+    except OSError as error:
+        raise RfijaxError(f"{error.filename or folder}: {error.strerror or error}") from error
+    for split, scores in result.scores.items():
+        reporter.scores(f"{split} ({scores['waterfalls']} waterfalls)", scores)
+    reporter.say(f"to use the model: rfijax flag FILE --method {folder}")
+    return result
+
+
+def _run(
+    config: "ConfigDict", model: Network | None, sources: Mapping[str, Source] | None, folder: Path, reporter: Reporter
+) -> Result:
+    if jax.default_backend() == "cpu" and config.model == "rfinet" and model and model.width >= _WIDE_FOR_A_CPU:
+        reporter.say("hint: this RFI-Net is slow to train on a CPU; --config=rfinet_small learns in minutes")
+    splits = dict(sources or _load(config, reporter))
+    splits["train"] = items.fraction(splits["train"], config.train_fraction, config.seed)
+    # Scoring more than was trained on would make a trial of a few steps slow.
+    limit = min(config.eval_examples, config.num_steps * config.batch_size)
+    scored = {split: items.spread(source, limit) for split, source in splits.items() if len(source)}
+    devices.on_leader(lambda: workdir.claim(folder, config.to_dict()))
+
+    if model is None:
+        fitted = _fit_knn(config, splits["train"], folder, reporter)
+    else:
+        fitted = _fit_network(config, model, splits["train"], scored.pop("validation", None), folder, reporter)
+    export = saved.SavedModel(config.model, config.model_settings, config.scaling, fitted.variables)
+    devices.on_leader(lambda: saved.save(folder, export))
+
+    # The final scores take the path that flagging takes, from the exported file.
+    scores: dict[str, dict[str, float]] = {}
+    for split in ("train", "test"):
+        if split in scored:
+            (found,) = evaluate([folder], scored[split], curves=False, reporter=reporter).values()
+            scores[split] = {**found.counts.scores(), "waterfalls": len(scored[split])}
+    result = Result(fitted.step, fitted.exported_step, scores, fitted.history)
+    devices.on_leader(lambda: _record(result, folder))
+    return result
+
+
+def _network(config: "ConfigDict") -> Network | None:
+    """The config's network, or None for KNN."""
+    if config.model != "knn":
+        devices.check_batch_size(config.batch_size)
+        dtype = registry.compute_dtype() if config.dtype == "auto" else jnp.dtype(config.dtype)
+        return registry.build(config.model, config.model_settings, dtype)
+    for key, value in config.model_settings.items():
+        if key not in _KNN_DEFAULTS:
+            raise UsageError(f"knn has no setting '{key}': choose from {', '.join(_KNN_DEFAULTS)}")
+        if type(value) is not int or value < 1:
+            raise UsageError(f"knn's setting '{key}' must be a positive whole number, not {value!r}")
+    return None
+
+
+def _load(config: "ConfigDict", reporter: Reporter) -> dict[str, Source]:
+    def split(name: str) -> Source:
+        return loading.load(config.dataset, name, data_dir=config.data_dir, **config.dataset_options)
+
+    reporter.say(f"opening the data set {config.dataset}, which is prepared on its first use")
+    splits = {"train": split("train")}
+    for name in ("validation", "test"):
+        # The set is prepared by now, so all that can be wrong is an empty split, which a small set may have.
+        with contextlib.suppress(RfijaxError):
+            splits[name] = split(name)
+    return splits
+
+
+def _fit_network(
+    config: "ConfigDict", model: Network, source: Source, validation: Source | None, folder: Path, reporter: Reporter
+) -> loop.Fitted:
+    def prepare(source: Source) -> items.Items:
+        examples = reporter.reading("scaling", source)
+        return items.prepare(examples, config.scaling, pointwise=model.pointwise, scratch=folder)
+
+    engine = Engine(config, model, prepare(source))
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(engine.abstract_state().variables["params"]))
+    reporter.say(
+        f"{config.model}: {parameters:,} parameters in {jnp.dtype(model.dtype).name} on {jax.device_count()} x "
+        f"{jax.devices()[0].device_kind}; {len(source)} waterfalls, "
+        f"{'streamed from disk' if engine.streamed else 'kept on the device'}; {engine.steps_per_epoch} steps an epoch"
+    )
+    if validation is None:
+        reporter.say("there is no validation split, so the last weights will be exported")
+    return loop.fit(config, engine, None if validation is None else prepare(validation), folder, reporter)
+
+
+def _fit_knn(config: "ConfigDict", source: Source, folder: Path, reporter: Reporter) -> loop.Fitted:
+    examples = reporter.reading("scaling", items.spread(source, _KNN_WATERFALLS))
+    features, labels = items.prepare(examples, config.scaling, pointwise=False, scratch=folder)
+    count = {**_KNN_DEFAULTS, **config.model_settings}["examples"]
+    arrays = knn.fit(features, labels == RFI, labels != IGNORED, examples=count, seed=config.seed)
+    return loop.Fitted(arrays, 0, 0, {"train": [], "validation": []})
+
+
+def _record(result: Result, folder: Path) -> None:
+    summary: dict[str, Any] = dataclasses.asdict(result)
+    workdir.write(folder / workdir.HISTORY, summary.pop("history"))
+    workdir.write(folder / workdir.RESULTS, summary)
+
+
+def _finished(folder: Path) -> Result | None:
+    if not all((folder / name).is_file() for name in (workdir.RESULTS, workdir.HISTORY, saved.FILE_NAME)):
+        return None
+    return Result(**workdir.read(folder / workdir.RESULTS), history=workdir.read(folder / workdir.HISTORY))

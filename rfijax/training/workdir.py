@@ -1,0 +1,117 @@
+"""A run's work folder: whose it is, its JSON records, and its checkpoints."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import orbax.checkpoint as ocp
+
+from rfijax.errors import RfijaxError, UsageError
+from rfijax.models import saved
+
+FORMAT_VERSION = 1
+
+RUN = "run.json"
+HISTORY = "history.json"
+RESULTS = "results.json"
+CHECKPOINTS = "checkpoints"
+TENSORBOARD = "tensorboard"
+
+# A rerun may change these: they say how long to run and how to report, not what a step does.
+_FREE = (
+    *("num_steps", "eval_every", "log_every", "checkpoint_every"),
+    *("steps_per_dispatch", "device_memory_mb", "data_dir"),
+)
+
+
+def check(folder: Path, config: Mapping[str, Any]) -> None:
+    """Refuse a folder that holds anything but a run that `config` can continue, or one that saved nothing."""
+    if not (folder / RUN).is_file():
+        if folder.exists() and (not folder.is_dir() or set(folder.iterdir()) - {_partial(folder / RUN)}):
+            raise UsageError(f"{folder} holds something other than a training run; choose another --workdir")
+        return
+    run = read(folder / RUN)
+    if not isinstance(run, dict) or not {"rfijax_run", "config"} <= set(run):
+        raise UsageError(f"{folder} holds something other than a training run; choose another --workdir")
+    _check_format(folder, run["rfijax_run"])
+    if not (folder / saved.FILE_NAME).exists() and not any(p.name.isdigit() for p in folder.glob(f"{CHECKPOINTS}/*")):
+        return
+    for key, value in json.loads(_text(config)).items():
+        if key not in _FREE and run["config"].get(key, value) != value:
+            raise UsageError(
+                f"{folder} holds a run with {key}={run['config'][key]!r}, not {value!r}; "
+                "give that value to continue it, or choose another --workdir"
+            )
+
+
+def claim(folder: Path, config: Mapping[str, Any]) -> None:
+    """Mark `folder` as holding an unfinished run of `config`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write(folder / RUN, {"rfijax_run": FORMAT_VERSION, "config": config})
+    (folder / RESULTS).unlink(missing_ok=True)
+
+
+def read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text())
+    except ValueError as error:
+        raise RfijaxError(f"{path}: not valid JSON: {error}") from None
+
+
+def write(path: Path, record: Any) -> None:
+    """Write JSON such that a reader sees the old file or the new, never part of one."""
+    _partial(path).write_text(_text(record) + "\n")
+    _partial(path).replace(path)
+
+
+class Checkpoints:
+    """The last two checkpoints of a run: its arrays, and its history so far. Saving goes on in the background."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / CHECKPOINTS
+        options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
+        self._manager = ocp.CheckpointManager(self._folder.absolute(), options=options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._manager.close()
+
+    @property
+    def latest(self) -> int | None:
+        return self._manager.latest_step()
+
+    def save(self, step: int, arrays: Any, history: Any) -> None:
+        record = ocp.args.JsonSave({"format": FORMAT_VERSION, "history": json.loads(_text(history))})
+        self._manager.save(step, args=ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), record=record))
+
+    def restore(self, like: Any) -> tuple[Any, Any]:
+        """The latest arrays, with the shapes and shardings of `like`, and the history."""
+        step = self.latest
+        try:
+            record = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
+            _check_format(self._folder, record["format"])
+            arrays = self._manager.restore(step, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(like)))
+        except RfijaxError:
+            raise
+        except Exception as error:  # Orbax reports some damage as a bare Exception.
+            raise RfijaxError(
+                f"{self._folder / str(step)}: cannot read this checkpoint; delete it to go back to the one before"
+            ) from error
+        return arrays["arrays"], record["history"]
+
+
+def _check_format(path: Path, version: Any) -> None:
+    if version != FORMAT_VERSION:
+        raise RfijaxError(f"{path} has format {version}, and this rfijax continues only format {FORMAT_VERSION}")
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def _text(record: Any) -> str:
+    return json.dumps(record, indent=1, default=str)

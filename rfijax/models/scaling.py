@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from rfijax.classical import ranks
 from rfijax.errors import UsageError
 
 DEFAULT = "asinh"
@@ -28,6 +29,7 @@ def scale(data: jax.Array, missing: jax.Array, kind: str = DEFAULT) -> jax.Array
     "raw" is independent of the data's unit. Works under `jit` and `vmap`.
     """
     valid = ~jnp.asarray(missing)
+    data = jnp.asarray(data, jnp.complex64 if jnp.iscomplexobj(data) else jnp.float32)
     return jnp.stack(_kind(kind).apply(jnp.where(valid, data, 0), valid), -1).astype(jnp.float32)
 
 
@@ -97,34 +99,24 @@ def _levels(x: jax.Array, valid: jax.Array, sigma: jax.Array) -> tuple[jax.Array
     jumps = _steps(x, valid, 0) > 4 * sigma
     steady = blocks(valid & ~jumps & ~jnp.roll(jumps, -1, 0))
     used = jnp.where(steady.any(1, keepdims=True), steady, blocks(valid))
-    levels, counts = _median(blocks(x), used, (1,)), used.sum(1)
-    band = _median(levels, counts > 0, (0, 1))
+    levels = _median(blocks(x), used, (1,))
+    trust = steady.sum(1) + 1e-3 * used.any(1)
+    band = _median(levels, trust > 0, (0, 1))
 
-    # Interpolate between the blocks' centres, trusting each by the samples that it rests on.
+    # Interpolate between the blocks' centres, trusting each by the steady samples that it rests on.
     position = jnp.maximum((jnp.arange(times) + 0.5) / LEVEL_BLOCK - 0.5, 0)
     before = position.astype(jnp.int32)
     fraction = (position - before)[:, None]
-    levels, counts = (jnp.pad(a, [(0, 1), (0, 0)]) for a in (levels, counts))
-    early, late = (1 - fraction) * counts[before], fraction * counts[before + 1]
-    share = late / jnp.maximum(early + late, 1e-6)
+    levels, trust = (jnp.pad(a, [(0, 1), (0, 0)]) for a in (levels, trust))
+    early, late = (1 - fraction) * trust[before], fraction * trust[before + 1]
+    share = late / jnp.maximum(early + late, 1e-9)
     start = jnp.where(early > 0, levels[before], levels[before + 1])
     return jnp.where(early + late > 0, start + share * (levels[before + 1] - start), band), band
 
 
 def _median(x: jax.Array, where: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    """The lower median of the float32 `x[where]` along `axes`, or 0 of nothing: found bit by bit, with no sort."""
-    sign = jnp.uint32(1 << 31)
-    bits = lax.bitcast_convert_type(x, jnp.uint32)
-    keys = jnp.where(where, jnp.where(bits >= sign, ~bits, bits | sign), ~jnp.uint32(0))  # ordered as the floats
-    count = where.sum(axes, keepdims=True, dtype=jnp.int32)
-
-    def refine(i: jax.Array, found: jax.Array) -> jax.Array:
-        trial = found | (sign >> i.astype(jnp.uint32))
-        return jnp.where((keys < trial).sum(axes, keepdims=True, dtype=jnp.int32) <= (count - 1) // 2, trial, found)
-
-    key = lax.fori_loop(0, 32, refine, jnp.zeros(count.shape, jnp.uint32))
-    median = lax.bitcast_convert_type(jnp.where(key >= sign, key ^ sign, ~key), jnp.float32)
-    return jnp.where(count > 0, median, 0).squeeze(axes)
+    """The median of `x[where]` along `axes`, or 0 of nothing."""
+    return jnp.nan_to_num(ranks.median(jnp.where(where, x, jnp.nan), axes)).squeeze(axes)
 
 
 class _Kind(NamedTuple):

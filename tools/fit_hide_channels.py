@@ -15,22 +15,25 @@ from scipy import ndimage, optimize, special
 
 from rfijax.simulate import hide_model as model
 
-# Upper edge in MHz; typical occupancy and the spread of its logit; typical log10 of the top peak in sigmas.
+# Upper edge in MHz; typical occupancy and the spread of its logit; typical log10 of the top peak in sigmas; the share
+# of channels that are nearly always occupied.
 BANDS = (
-    (1020, 0.006, 0.4, 2.45),
-    (1055, 0.08, 1.6, 3.3),
-    (1084, 0.25, 1.5, 4.2),
-    (1096, 0.85, 1.3, 4.6),
-    (1131, 0.25, 1.7, 4.2),
-    (1137, 0.02, 0.7, 3.4),
-    (1149, 0.25, 1.7, 4.2),
-    (1166, 0.05, 0.9, 2.95),
-    (1178, 0.04, 0.9, 3.4),
-    (1190, 0.08, 1.0, 4.3),
-    (1219, 0.05, 0.9, 3.4),
-    (1237, 0.19, 0.8, 3.5),
-    (1260, 0.075, 0.9, 3.5),
+    (1020, 0.006, 0.4, 2.45, 0),
+    (1055, 0.06, 1.2, 3.2, 0.12),
+    (1084, 0.17, 1.1, 4.15, 0.18),
+    (1096, 0.5, 1.0, 4.5, 0.8),
+    (1131, 0.17, 1.1, 4.15, 0.25),
+    (1137, 0.02, 0.7, 3.4, 0),
+    (1149, 0.17, 1.1, 4.15, 0.2),
+    (1166, 0.05, 0.9, 2.95, 0),
+    (1178, 0.04, 0.9, 3.4, 0),
+    (1190, 0.08, 1.0, 4.3, 0),
+    (1219, 0.05, 0.9, 3.4, 0),
+    (1237, 0.19, 0.8, 3.5, 0),
+    (1260, 0.075, 0.9, 3.5, 0),
 )
+# The same for those channels: one in twenty of all has an occupancy over 0.95, and peaks over 5.5e4 sigma.
+CROWDED = (0.95, 1.1, 4.5)
 HEADER = '''"""Per-channel statistics of HIDE's survey, as tools/fit_hide_channels.py estimates them. Do not edit."""
 
 # One row a channel: the bandpass relative to its mean; the noise in 1e8 ADU; the mean and the standard deviation of
@@ -51,10 +54,14 @@ def recover_events(rfi: np.ndarray) -> np.ndarray:
 
 def posterior(mhz: float, peaks: list[np.ndarray], days: list[bool]) -> list[float]:
     """Mean and deviation of the occupancy's logit, then of the depth, given each file's peaks [time] in sigmas."""
-    _, occupancy, spread, decades = next(band for band in BANDS if mhz < band[0])
+    _, *typical, crowded = next(band for band in BANDS if mhz < band[0])
     logit, depth = np.meshgrid(np.linspace(-6.5, 5, 120), np.linspace(5, 12.5, 120))
-    excess = (logit - special.logit(occupancy)) / spread
-    log_p = -0.5 * excess**2 - 0.5 * ((depth / np.log(10) - decades - 0.15 * excess) / 0.35) ** 2
+
+    def log_prior(occupancy: float, spread: float, decades: float) -> np.ndarray:
+        excess = (logit - special.logit(occupancy)) / spread
+        return -0.5 * excess**2 - 0.5 * ((depth / np.log(10) - decades - 0.15 * excess) / 0.35) ** 2 - np.log(spread)
+
+    log_p = special.logsumexp([log_prior(*typical), log_prior(*CROWDED)], 0, [[[1 - crowded]], [[crowded]]])
     for row, day in zip(peaks, days, strict=True):
         rate = np.asarray(model.event_rate(special.expit(logit), depth, day), float)
         log_p += (row > 0.5).sum() * np.log(rate / depth) - rate * len(row)

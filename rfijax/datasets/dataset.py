@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import numbers
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -72,6 +73,13 @@ class Dataset(abc.ABC):
             value = getattr(self, option)
             if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
                 self._refuse(option, "a number from 0 to 1")
+
+    def _require_paths(self, *options: str, several: bool = False) -> None:
+        for option in options:
+            value = getattr(self, option)
+            names = value if several and isinstance(value, list | tuple) else [value]
+            if not all(isinstance(name, str | os.PathLike) for name in names):
+                self._refuse(option, "a path or a list of paths" if several else "a path")
 
     def _refuse(self, option: str, wanted: str) -> None:
         raise UsageError(f"the data set's option {option} must be {wanted}, not {getattr(self, option)!r}")

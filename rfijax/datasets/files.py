@@ -26,6 +26,7 @@ class Files(Recorded):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._require_paths("mask_dir")
         if self.labels != "flags" and not str(self.labels).startswith("."):
             self._refuse("labels", "'flags' or a suffix such as '.mask.h5'")
 

@@ -33,6 +33,7 @@ class Hide(Recorded):
     """
 
     RULES: ClassVar[tuple[str, ...]] = ("paper", "1sigma")
+    REVISION: ClassVar[int] = 2
 
     truth: str = "paper"
     num_train: int = 2824

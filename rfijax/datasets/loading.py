@@ -62,7 +62,7 @@ def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = Non
 
 def _fingerprint(dataset: Dataset) -> str:
     """Changes with the options, the input files, the data set's revision and rfijax's version."""
-    options = {key: value for key, value in dataclasses.asdict(dataset).items() if key != "truth"}
+    options = {key: str(value) for key, value in dataclasses.asdict(dataset).items() if key != "truth"}
     digest = hashlib.sha256(repr((__version__, dataset.REVISION, options)).encode())
     for path in dataset.inputs():
         # Merely reading a Measurement Set rewrites its lock files.

@@ -32,6 +32,7 @@ class Mesarcik(Dataset):
     channels: int = 512
 
     def __post_init__(self) -> None:
+        self._require_paths("path")
         self._require_share("validation_share")
         self._require_whole("times", "channels")
 

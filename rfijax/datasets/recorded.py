@@ -45,6 +45,7 @@ class Recorded(Dataset):
     channels: int = 256
 
     def __post_init__(self) -> None:
+        self._require_paths("path", "test_path", several=True)
         self._require_share("validation_share", "test_share")
         self._require_whole("times", "channels")
 

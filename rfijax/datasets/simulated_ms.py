@@ -105,20 +105,28 @@ def _simulated(
     simulation: Simulation, fields: tuple[str, ...]
 ) -> Iterator[tuple[slice, list[np.ndarray], list[np.ndarray]]]:
     """For each block of rows: where it lies, its time steps and antennas, and those `fields` of `ska_low.Rows`."""
+    key = ska_low.observation_key(simulation.seed, simulation.rfi_set)
+    strengths = None if simulation.clean else array.RFI_SETS[simulation.rfi_set]
     first, second = np.triu_indices(simulation.antennas, 1)
     size = min(simulation.rows, max(1, BLOCK_SAMPLES // (simulation.channels * simulation.polarisations)))
     for start in range(0, simulation.rows, size):
         # The last block runs past the end, so that it shares the others' compiled program.
         time, baseline = np.divmod(start + np.arange(size), len(first))
         indices = [x.astype(np.int32) for x in (time, first[baseline], second[baseline])]
-        values = jax.device_get(_fields(simulation, fields, *indices))
+        values = jax.device_get(_fields(key, indices, strengths, simulation.channels, simulation.polarisations, fields))
         count = min(size, simulation.rows - start)
         yield slice(start, start + count), [x[:count] for x in indices], [x[:count] for x in values]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _fields(simulation: Simulation, fields: tuple[str, ...], *indices: jax.Array) -> list[jax.Array]:
-    key = ska_low.observation_key(simulation.seed, simulation.rfi_set)
-    strengths = None if simulation.clean else array.RFI_SETS[simulation.rfi_set]
-    rows = ska_low.rows(key, *indices, channels=simulation.channels, pols=simulation.polarisations, strengths=strengths)
+@functools.partial(jax.jit, static_argnames=("channels", "pols", "fields"))
+def _fields(
+    key: jax.Array,
+    indices: list[np.ndarray],
+    strengths: tuple[float, float] | None,
+    channels: int,
+    pols: int,
+    fields: tuple[str, ...],
+) -> list[jax.Array]:
+    """Compiled as a whole, so that what the `fields` do not need is not computed."""
+    rows = ska_low.rows(key, *indices, channels=channels, pols=pols, strengths=strengths)
     return [getattr(rows, field) for field in fields]

@@ -25,7 +25,7 @@ class SkaLow(Dataset):
         seed: picks the simulation.
     """
 
-    REVISION: ClassVar[int] = 2
+    REVISION: ClassVar[int] = 3
 
     rfi_set: int = 2
     clean: bool = False

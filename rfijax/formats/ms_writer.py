@@ -32,7 +32,7 @@ class Setup:
 
 
 class RowBlock(NamedTuple):
-    """Consecutive rows. `uvw` [row, 3] points from antenna 1 to antenna 2, and `data` is [row, freq, pol]."""
+    """Consecutive rows. `uvw` [row, 3] points from antenna 2 to antenna 1, and `data` is [row, freq, pol]."""
 
     time: np.ndarray
     antenna1: np.ndarray

@@ -55,7 +55,8 @@ def rows(
     positions = jnp.asarray(array.ground_positions(array.MAX_STATIONS), jnp.float32)
 
     def row(time: jax.Array, station1: jax.Array, station2: jax.Array) -> Rows:
-        baseline = positions[station2] - positions[station1]
+        # The direction that CASA and pyuvdata expect of a Measurement Set.
+        baseline = positions[station1] - positions[station2]
         uvw = _uvw(baseline, time)
         row_key = functools.reduce(jax.random.fold_in, (time, station1, station2), noise_key)
         noise = array.SIGMA / math.sqrt(2) * jax.random.normal(row_key, (2, channels, pols))

@@ -26,12 +26,27 @@ def only_block(path):
 
 
 @pytest.mark.parametrize("name", ["a.fit", "a.fit.gz"])
-@pytest.mark.parametrize("image", [IMAGE, IMAGE[:1, :1]])
+@pytest.mark.parametrize("image", [IMAGE[:10], IMAGE[:1, :1]])
 def test_callisto_is_recognised_by_content(tmp_path, name, image):
     block = only_block(write_callisto(tmp_path / name, image).rename(tmp_path / "misnamed.npy"))
     np.testing.assert_array_equal(block.data, image.T[None, None], strict=True)
     np.testing.assert_array_equal(block.freqs, 1.2e9 - 1e6 * np.arange(len(image)))
     assert block.flags is None
+
+
+def test_callisto_channels_are_levelled_but_carriers_and_dead_lines_show(tmp_path):
+    rng = np.random.default_rng(0)
+    gains = np.linspace(100, 130, 40) + rng.normal(size=40)
+    image = np.rint(gains[:, None] + 0.6 * rng.normal(size=(40, 500))).astype(np.uint8)
+    image[10] += 30
+    image[20, 100:120] += 30
+    image[30] = image[:, 300:400] = 0
+    data = only_block(write_callisto(tmp_path / "a.fit", image)).data[0, 0].T
+    np.testing.assert_array_equal(np.isnan(data), image == 0)
+    excess = data - np.nanmedian(data)
+    assert np.ptp(np.nanmean(np.delete(excess, [10, 20, 30], 0), 1)) < 0.3
+    assert np.nanmin(excess[10]) > 20
+    assert excess[20, 100:120].min() > 20
 
 
 def test_m9703a_is_the_difference_of_its_phases(tmp_path):

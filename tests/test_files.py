@@ -5,6 +5,7 @@ import resource
 import h5py
 import numpy as np
 import pytest
+from astropy.io import fits
 
 import rfijax
 from rfijax import RfijaxError
@@ -94,3 +95,13 @@ def test_a_dry_run_counts_and_writes_nothing(path, tmp_path):
     summary = rfijax.flag_file(path, method=Threshold(), output=tmp_path / "new/mask.h5", dry_run=True)
     assert (summary.flagged_after, summary.output) == (2, None)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("name", "most"), [("HIMap_20150505_110000_02", 0.06), ("SKYMAP_20141121_200000_01", 0.03)])
+def test_bleien_loses_its_radar_band_and_little_else(shared_data, tmp_path, name, most):
+    path = shared_data / "bleien" / f"{name}.fit.gz"
+    mask = mask_in(rfijax.flag_file(path, method="sumthreshold", output=tmp_path).output)
+    digits, megahertz = fits.getdata(path), fits.getdata(path, 1)["FREQUENCY"][0]
+    assert mask[digits > np.median(digits, 1, keepdims=True) + 8].all()
+    assert mask[np.abs(megahertz - 1090).argmin()].mean() > 0.3
+    assert mask.mean() < most

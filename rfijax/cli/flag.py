@@ -13,29 +13,12 @@ from pathlib import Path
 
 from absl import flags
 
-from rfijax import runtime
 from rfijax.cli import parsing
+from rfijax.cli.method_flags import define_method, load_method
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.flagging import methods
-from rfijax.flagging.arrays import check_sensitivity
 from rfijax.flagging.files import flag_file
 from rfijax.formats.masks import mask_path
 from rfijax.report.progress import show_progress
-
-
-def define_method(values: flags.FlagValues) -> None:
-    choices = f"{', '.join(methods.NAMES)}, or the path of a trained model."
-    flags.DEFINE_string("method", methods.DEFAULT_METHOD, choices, flag_values=values)
-    flags.DEFINE_float("sensitivity", 1.0, "Above 1 flags more, below 1 flags less.", flag_values=values)
-
-
-def load_method(values: flags.FlagValues) -> methods.Method:
-    """The method that the flags ask for, with JAX started. Wrong usage is found first, without waiting for JAX."""
-    check_sensitivity(values.sensitivity)
-    if values.method not in methods.NAMES and not Path(values.method).expanduser().exists():
-        methods.resolve(values.method)  # raises
-    runtime.start(values.platform)
-    return methods.resolve(values.method)
 
 
 def main(argv: Sequence[str]) -> int:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,10 +13,10 @@ from rfijax.errors import RfijaxError
 from rfijax.flagging.arrays import check_sensitivity, flag
 from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.formats import Block, masks, open_observation
-from rfijax.formats.observation import FlagStore
+from rfijax.formats.observation import FlagStore, Placement
 from rfijax.report.summary import Summary
 
-Writer = Callable[[Block, np.ndarray], None]
+Writer = Callable[[Placement, np.ndarray], None]
 
 
 def flag_file(
@@ -61,20 +61,21 @@ def flag_file(
             write = stack.enter_context(masks.create_mask(target, observation, flagger.name, settings))
 
         def flag_block(block: Block) -> np.ndarray:
-            return flag(
+            nonlocal done, before, after
+            mask = flag(
                 block.data, method=flagger, flags=block.flags, freqs=block.freqs, pol_axis=1, sensitivity=sensitivity
             )
-
-        if progress:
-            progress(0, observation.samples)
-        results = stack.enter_context(contextlib.closing(_overlapped(observation.blocks(), flag_block, write)))
-        for block, mask in results:
             padding = mask.size - block.place.samples
             done += block.place.samples
             before += 0 if block.flags is None else int(np.count_nonzero(block.flags)) - padding
             after += int(np.count_nonzero(mask)) - padding
             if progress:
                 progress(done, observation.samples)
+            return mask
+
+        if progress:
+            progress(0, observation.samples)
+        _overlap(observation.blocks(), flag_block, write)
     return Summary(
         file=path,
         format=observation.format,
@@ -106,13 +107,13 @@ class _Update:
                 raise
             raise RfijaxError(f"{error}; it may be partly flagged, which `rfijax restore` undoes") from error
 
-    def _write(self, block: Block, mask: np.ndarray) -> None:
+    def _write(self, place: Placement, mask: np.ndarray) -> None:
         if self.backup is None:
             self.backup = self._store.back_up(self._comment)
-        self._store.write_flags(block, mask)
+        self._store.write_flags(place, mask)
 
 
-def _discard(block: Block, mask: np.ndarray) -> None:
+def _discard(place: Placement, mask: np.ndarray) -> None:
     """The writer of a dry run."""
 
 
@@ -126,24 +127,20 @@ def _mask_target(path: Path, output: str | os.PathLike[str] | None) -> Path:
     return target
 
 
-def _overlapped(
-    blocks: Iterator[Block], compute: Callable[[Block], np.ndarray], write: Writer
-) -> Generator[tuple[Block, np.ndarray], None, None]:
-    """Yields each block with its mask. While one is computed, the last is written and the next is read.
+def _overlap(blocks: Iterator[Block], compute: Callable[[Block], np.ndarray], write: Writer) -> None:
+    """While one block is computed, the last one's mask is written and the next is read: two are in memory at once.
 
     One thread does all the reading and writing, so a format need not be thread-safe.
     """
 
-    def exchange(finished: tuple[Block, np.ndarray] | None) -> Block | None:
+    def exchange(finished: tuple[Placement, np.ndarray] | None) -> Block | None:
         if finished:
             write(*finished)
         return next(blocks, None)
 
     with ThreadPoolExecutor(1) as files:
-        block, finished = files.submit(exchange, None).result(), None
-        while block is not None:
+        following, finished = files.submit(exchange, None), None
+        while (block := following.result()) is not None:
             following = files.submit(exchange, finished)
-            finished = block, compute(block)
-            yield finished
-            block = following.result()
+            finished = block.place, compute(block)
         files.submit(exchange, finished).result()

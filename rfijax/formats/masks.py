@@ -13,7 +13,7 @@ import rfijax
 from rfijax.errors import RfijaxError
 from rfijax.formats import npy
 from rfijax.formats.durable import staged
-from rfijax.formats.observation import MASK, Block, Observation, file_errors
+from rfijax.formats.observation import MASK, Block, Observation, Placement, file_errors
 
 FORMAT = "rfijax mask"
 FORMAT_VERSION = 1
@@ -53,13 +53,13 @@ def open_mask(path: str | os.PathLike[str], observation: Observation) -> Iterato
 @contextlib.contextmanager
 def create_mask(
     path: Path, observation: Observation, method: str, settings: Mapping[str, Any]
-) -> Iterator[Callable[[Block, np.ndarray], None]]:
+) -> Iterator[Callable[[Placement, np.ndarray], None]]:
     """Yields a function that stores a block's mask. The file appears only if the `with` body ends without error."""
     import h5py
 
-    def write(block: Block, mask: np.ndarray) -> None:
+    def write(place: Placement, mask: np.ndarray) -> None:
         with file_errors(path):
-            block.place.scatter(file[block.place.array], mask)
+            place.scatter(file[place.array], mask)
 
     with contextlib.ExitStack() as stack:
         with file_errors(path):

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from rfijax.formats import flagversions, tables
-from rfijax.formats.observation import MASK, Block, FlagStore, file_errors
+from rfijax.formats.observation import MASK, Block, FlagStore, Placement, file_errors
 from rfijax.formats.rows import RowPlacement, grids, groups, number
 
 _DATA_COLUMNS = {"DATA": np.complex64, "FLOAT_DATA": np.float32}
@@ -59,10 +59,9 @@ class MeasurementSet(FlagStore):
     def back_up(self, comment: str) -> str:
         return flagversions.save(self.path, self._table, flagversions.BEFORE_FLAGGING, comment)
 
-    def write_flags(self, block: Block, mask: np.ndarray) -> None:
-        place = cast(RowPlacement, block.place)
+    def write_flags(self, place: Placement, mask: np.ndarray) -> None:
         with file_errors(self.path):
-            for rows, cells in place.cells(mask):
+            for rows, cells in cast(RowPlacement, place).cells(mask):
                 tables.write_cells(self._table, "FLAG", self._members[place.array][rows], cells)
 
     def _read_layout(self) -> None:

@@ -100,8 +100,8 @@ class FlagStore(Observation):
         """Save the present flags, and return the name that restores them."""
 
     @abc.abstractmethod
-    def write_flags(self, block: Block, mask: np.ndarray) -> None:
-        """Store `mask`, a superset of `block.flags`."""
+    def write_flags(self, place: Placement, mask: np.ndarray) -> None:
+        """Store a block's `mask`, a superset of its flags."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,25 @@
+"""The flags that choose a method, for the commands that run one."""
+
+from pathlib import Path
+
+from absl import flags
+
+from rfijax import runtime
+from rfijax.flagging import methods
+from rfijax.flagging.arrays import check_sensitivity
+from rfijax.flagging.method import Method
+
+
+def define_method(values: flags.FlagValues) -> None:
+    choices = f"{', '.join(methods.NAMES)}, or the path of a trained model."
+    flags.DEFINE_string("method", methods.DEFAULT_METHOD, choices, flag_values=values)
+    flags.DEFINE_float("sensitivity", 1.0, "Above 1 flags more, below 1 flags less.", flag_values=values)
+
+
+def load_method(values: flags.FlagValues) -> Method:
+    """The method that the flags ask for, with JAX started. Wrong usage is found first, without waiting for JAX."""
+    check_sensitivity(values.sensitivity)
+    if values.method not in methods.NAMES and not Path(values.method).expanduser().exists():
+        methods.resolve(values.method)  # raises
+    runtime.start(values.platform)
+    return methods.resolve(values.method)

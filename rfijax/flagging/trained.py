@@ -17,7 +17,7 @@ import numpy as np
 from rfijax.classical import knn
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.flagging import tiling
-from rfijax.flagging.batching import _padded as padded
+from rfijax.flagging.batching import padded
 from rfijax.models import registry, saved, scaling
 from rfijax.models.layers import Variables
 from rfijax.models.network import Network
@@ -128,7 +128,7 @@ def _place(network: Network, variables: Variables) -> Variables:
 
 @functools.partial(jax.jit, static_argnames="kind")
 def _planes(data: jax.Array, missing: jax.Array, extent: tuple[int, int], kind: str) -> jax.Array:
-    """Scales padded waterfalls, and fills the padding with their mirror images, which look more like data than zeros."""
+    """Scales padded waterfalls, and fills the padding with mirror images, which look more like data than zeros."""
     planes = jax.vmap(lambda d, m: scaling.scale(d, m, kind))(data, missing)
     for axis, size in enumerate(extent, 1):
         index = jnp.arange(planes.shape[axis]) % (2 * size)

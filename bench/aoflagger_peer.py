@@ -29,25 +29,25 @@ def _strategy(bare: bool) -> Any:
         return _engine().load_strategy_file(str(script))
 
 
-def load(data: np.ndarray) -> Any:
-    """AOFlagger's own copy of one waterfall, [time, freq] or [pol, time, freq]."""
+def load(data: np.ndarray, flags: np.ndarray | None = None) -> tuple[Any, ...]:
+    """AOFlagger's own copy of one waterfall, [time, freq] or [pol, time, freq], and of its `flags` [time, freq]."""
     pols = data.reshape(-1, *data.shape[-2:])
     planes = [part for pol in pols for part in ((pol.real, pol.imag) if np.iscomplexobj(pol) else (pol,))]
     images = _engine().make_image_set(*data.shape[-2:], len(planes))
     for index, plane in enumerate(planes):
         images.set_image_buffer(index, plane.T)
-    return images
-
-
-def run(images: Any, flags: np.ndarray | None = None, *, bare: bool = False) -> Any:
-    """The default strategy, or one `sumthreshold` call, on what `load` gave. Returns AOFlagger's own mask."""
     if flags is None:
-        return _strategy(bare).run(images)
+        return (images,)
     known = _engine().make_flag_mask(*flags.shape)
     known.set_buffer(flags.T)
-    return _strategy(bare).run(images, known)
+    return images, known
+
+
+def run(loaded: tuple[Any, ...], *, bare: bool = False) -> Any:
+    """The default strategy, or one `sumthreshold` call, on what `load` gave. Returns AOFlagger's own mask."""
+    return _strategy(bare).run(*loaded)
 
 
 def flag(data: np.ndarray, flags: np.ndarray | None = None, *, bare: bool = False) -> np.ndarray:
     """The mask [time, freq] of one waterfall, [time, freq] or [pol, time, freq]."""
-    return run(load(data), flags, bare=bare).get_buffer().T
+    return run(load(data, flags), bare=bare).get_buffer().T

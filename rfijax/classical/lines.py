@@ -1,14 +1,32 @@
 """Where SumThreshold's windows may lie: inside the image, and across the gaps that missing samples leave."""
 
+import enum
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from rfijax.classical.windows import running
 
 Length = int | jax.Array
+
+
+class Gaps(enum.Enum):
+    """What is missing, padding aside. Each kind gives the mask of the next, faster."""
+
+    NONE = enum.auto()
+    WHOLE_LINES = enum.auto()
+    SCATTERED = enum.auto()
+
+    @classmethod
+    def of(cls, missing: np.ndarray) -> "Gaps":
+        """The simplest kind that describes all of `missing` [..., time, freq]."""
+        if not missing.any():
+            return cls.NONE
+        lines = missing.all(-1, keepdims=True) | missing.all(-2, keepdims=True)
+        return cls.WHOLE_LINES if np.array_equal(missing, lines) else cls.SCATTERED
 
 
 class Lines(NamedTuple):
@@ -24,14 +42,22 @@ class Lines(NamedTuple):
     to_image: jax.Array | None = None  # gathers the image from the freq layout
 
 
-def close_gaps(missing: jax.Array, channels: Length) -> Lines:
+def close_gaps(missing: jax.Array, extent: jax.Array, gaps: Gaps) -> Lines:
     """Lines with the `missing` [time, freq] samples moved to their ends, so that a window holds present ones only.
 
-    As in AOFlagger, a spectrum keeps its length of `channels`: its last windows are filled up with zeros.
+    As in AOFlagger, a spectrum keeps its length: its last windows are filled up with zeros. `extent` [2] is the
+    image's size without its padding.
     """
+    width, channels = missing.shape[1], extent[1]
+    if gaps is Gaps.NONE:
+        return Lines((extent[0], channels))
+    if gaps is Gaps.WHOLE_LINES:
+        (new_time, times), (new_freq, _) = (_partition(missing.all(1 - axis), 0) for axis in (0, 1))
+        old_time, old_freq = (_scatter(jnp.arange(len(new)), new) for new in (new_time, new_freq))
+        from_image, to_image = old_time[:, None] * width + old_freq, new_time[:, None] * width + new_freq
+        return Lines((times, channels), from_image, (None, None), to_image)
     time, freq = (lax.broadcasted_iota(jnp.int32, missing.shape, axis) for axis in (0, 1))
-    width = missing.shape[1]
-    (new_time, times), (new_freq, _) = _partition(missing, time, 0), _partition(missing, freq, 1)
+    (new_time, times), (new_freq, _) = _partition(missing, 0), _partition(missing, 1)
     by_time, by_freq = new_time * width + freq, time * width + new_freq
     from_other = _scatter(by_freq, by_time), _scatter(by_time, by_freq)
     return Lines((times, channels), _scatter(time * width + freq, by_freq), from_other, by_freq)
@@ -44,10 +70,11 @@ def rearrange(image: jax.Array, index: jax.Array | None) -> jax.Array:
     return image.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _partition(missing: jax.Array, position: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
+def _partition(missing: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
     """Each sample's position once the present ones come first, and how many are present."""
     seen = running((~missing).astype(jnp.int32), lax.add, axis)
     present = lax.index_in_dim(seen, -1, axis)
+    position = lax.broadcasted_iota(jnp.int32, missing.shape, axis)
     return jnp.where(missing, present + position - seen, seen - 1), present
 
 

@@ -11,7 +11,12 @@ Axes = int | tuple[int, ...] | None
 
 def count(mask: jax.Array, axis: Axes = None) -> jax.Array:
     """How many are True, as float32, which XLA sums three times faster than integers. Keeps the reduced axes."""
-    return mask.sum(axis, jnp.float32, keepdims=True)
+    # A reduction reads its operand from memory, whereas adding slices is fused with whatever computes the mask.
+    first = 0 if axis is None else axis if isinstance(axis, int) else axis[0]
+    parts = max(n for n in range(1, 17) if mask.shape[first] % n == 0)
+    step = mask.shape[first] // parts
+    folded = sum(lax.slice_in_dim(mask, i * step, (i + 1) * step, axis=first).astype(jnp.int32) for i in range(parts))
+    return jnp.sum(folded, axis, jnp.float32, keepdims=True)
 
 
 def select(values: jax.Array, rank: jax.Array, axis: Axes = None, *, bits: int = 32) -> jax.Array:

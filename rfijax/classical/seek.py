@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rfijax.classical.background import convolve, gaussian
+from rfijax.classical.background import gaussian, weighted_mean
 from rfijax.classical.lines import Lines
 from rfijax.classical.ranks import median
 from rfijax.classical.sumthreshold import sweep
@@ -15,7 +15,7 @@ FIRST_THRESHOLD = 1e10  # in the data's own unit: HIDE's raw counts
 
 _ETAS = (0.5, 0.55, 0.62, 0.75, 1.0)
 _FALLOFF = tuple(1.5 ** -math.log2(index) for index in range(1, 8))
-_REACH, _TIME_SIGMA, _FREQ_SIGMA = 10, 15.0, 7.5
+_TIME_TAPS, _FREQ_TAPS = gaussian(10, 15.0**2), gaussian(10, 7.5**2)
 _DILATION = 2  # SEEK dilates twice by a 2 x 2 box, which reaches two samples back along each axis and none forward
 
 
@@ -26,10 +26,7 @@ def seek(amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivit
 
     def one_pass(found: jax.Array, eta: jax.Array) -> tuple[jax.Array, None]:
         ignore = found | missing
-        planes = jnp.stack([jnp.where(ignore, 0, excess), (~ignore).astype(jnp.float32)])
-        planes = convolve(planes, gaussian(_REACH, _FREQ_SIGMA**2), 2)
-        total, weight = convolve(planes, gaussian(_REACH, _TIME_SIGMA**2), 1)
-        residual = jnp.where(ignore, 0, excess - total / weight)
+        residual = jnp.where(ignore, 0, excess - weighted_mean(excess, ignore, _TIME_TAPS, _FREQ_TAPS))
         threshold = FIRST_THRESHOLD / (eta * sensitivity)
         return sweep(residual, threshold, lines, falloff=_FALLOFF, flagged=found, two_sided=False) & ~missing, None
 

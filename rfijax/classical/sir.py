@@ -7,6 +7,7 @@ from jax import lax
 
 _ETA = np.float32(0.2)
 _MISSING_WEIGHT = np.float32(0.1)
+_CLEAN, _FLAGGED, _MISSING = np.arange(3, dtype=np.uint8)
 
 
 def grow(mask: jax.Array, missing: jax.Array) -> jax.Array:
@@ -14,22 +15,27 @@ def grow(mask: jax.Array, missing: jax.Array) -> jax.Array:
 
     A `missing` sample weighs as a tenth of an unflagged one, and is False in the result.
     """
-    return _grow_down(_grow_down(mask, missing).T, missing.T).T
+    kinds = jnp.where(missing, _MISSING, mask.astype(jnp.uint8))
+    # Besides skipping clean data, a branch with a flat result keeps XLA from transposing it anew for each reader.
+    grown = lax.cond(mask.any(), lambda: _grow_down(_grow_down(kinds).T).T.ravel(), kinds.ravel)
+    return grown.reshape(mask.shape) == _FLAGGED
 
 
-def _grow_down(mask: jax.Array, missing: jax.Array) -> jax.Array:
+def _grow_down(kinds: jax.Array) -> jax.Array:
     # Ties are common (four flagged, one not). A serial float32 sum settles them as AOFlagger does; exact arithmetic
     # would flag 1 to 2% more.
-    scores = jnp.where(missing, (_ETA - 1) * _MISSING_WEIGHT, jnp.where(mask, _ETA, _ETA - 1))
+    def score(kind: jax.Array) -> jax.Array:
+        return jnp.where(kind == _MISSING, (_ETA - 1) * _MISSING_WEIGHT, jnp.where(kind == _FLAGGED, _ETA, _ETA - 1))
 
-    def forward(state: tuple[jax.Array, jax.Array], score: jax.Array) -> tuple[tuple[jax.Array, ...], ...]:
-        total, lowest = state[0] + score, jnp.minimum(*state)
-        return (total, lowest), (total, lowest)
+    def forward(state: tuple[jax.Array, jax.Array], kind: jax.Array) -> tuple[tuple[jax.Array, ...], ...]:
+        state = state[0] + score(kind), jnp.minimum(*state)
+        return state, state
 
-    def backward(highest: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        highest = jnp.maximum(highest, row[0])
-        return highest, highest >= row[1]
+    def backward(highest: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        kind, total, lowest = row
+        highest = jnp.maximum(highest, total)
+        return highest, jnp.where(kind == _MISSING, kind, (highest >= lowest).astype(jnp.uint8))
 
-    zeros = jnp.zeros_like(scores[0])
-    _, rows = lax.scan(forward, (zeros, zeros), scores)
-    return lax.scan(backward, zeros - jnp.inf, rows, reverse=True)[1] & ~missing
+    zeros = jnp.zeros(kinds.shape[1:], jnp.float32)
+    _, (totals, lowest) = lax.scan(forward, (zeros, zeros), kinds)
+    return lax.scan(backward, zeros - jnp.inf, (kinds, totals, lowest), reverse=True)[1]

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rfijax.classical.background import background
-from rfijax.classical.lines import Lines, close_gaps
+from rfijax.classical.lines import Gaps, close_gaps
 from rfijax.classical.rms import odd_channels, odd_times
 from rfijax.classical.sir import grow
 from rfijax.classical.sumthreshold import FIRST_THRESHOLD, noise_level, sweep
@@ -14,7 +14,7 @@ _ROUNDING = 1e-6  # a residual under this share of its sample is the background'
 
 
 def strategy(
-    amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array, gaps: bool
+    amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array, gaps: Gaps
 ) -> jax.Array:
     """The interference in one baseline, shared by its polarisations.
 
@@ -23,7 +23,7 @@ def strategy(
         missing: bool, of the same shape.
         extent: int32 [2], the real numbers of times and channels. The rest is padding, and is `missing`.
         sensitivity: divides SumThreshold's thresholds.
-        gaps: False promises that only the padding is missing, which is faster.
+        gaps: what else is missing.
 
     Returns:
         Bool [1, time, freq].
@@ -40,13 +40,13 @@ def strategy(
 
 
 def _detect(
-    amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array, gaps: bool
+    amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array, gaps: Gaps
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """One polarisation's detections, residual and noise level.
 
     Each of three rounds forgets the detections before it, which only shape its background and noise level.
     """
-    lines = close_gaps(missing, extent[1]) if gaps else Lines((extent[0], extent[1]))
+    lines = close_gaps(missing, extent, gaps)
 
     def refit(factor: jax.Array, found: jax.Array, residual: jax.Array, level: jax.Array) -> tuple[jax.Array, ...]:
         ignore, scaled = found | missing, residual / level

@@ -1,5 +1,6 @@
 """The SumThreshold kernel (Offringa et al. 2010), with AOFlagger's thresholds and noise estimate."""
 
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -49,14 +50,15 @@ def noise_level(image: jax.Array, ignore: jax.Array) -> jax.Array:
     """
     values = jnp.where(ignore, jnp.nan, image)
     n = count(~ignore)
-    clip = select(values, jnp.floor(0.9 * n), bits=22).squeeze()
-    lowest = jnp.where(ignore, jnp.inf, image).min()
-    # Sparse counts would be clipped to nothing.
-    clip = lax.cond((lowest == 0) & (clip < jnp.finfo(jnp.float32).tiny), jnp.nanmax, lambda _: clip, values)
+    clip = select(values, jnp.floor(0.9 * n), bits=22)
+    kept = jnp.where(ignore, 0, image)
+    lowest, highest = kept.min(), kept.max()
+    sparse = (lowest == 0) & (clip < jnp.finfo(jnp.float32).tiny)  # mostly zeros: clipping would leave nothing
+    clip = jnp.where(sparse, highest, clip)
     peak = jnp.maximum(jnp.abs(clip), jnp.abs(lowest))  # keeps the squares in range, whatever the unit
-    power = jnp.where(ignore, 0, jnp.square(jnp.minimum(image, clip) / peak)).sum()
-    level = 1.0541 * peak * jnp.sqrt(power / (2 * n.squeeze()))
-    return jnp.where(level > 0, level, 1)
+    power = jnp.where(ignore, 0, jnp.square(jnp.minimum(kept, clip) / peak)).sum()
+    level = 1.0541 * peak * jnp.sqrt(power / (2 * n))
+    return jnp.where(level > 0, level, 1).squeeze()
 
 
 def sweep(
@@ -90,18 +92,21 @@ def sweep(
     scaled = residual / threshold
     single = (jnp.abs(scaled) if two_sided else scaled) > 1
     cells = (jnp.round(jnp.clip(scaled, -depth, 1) * unit).astype(jnp.int32) << count_bits) + 1
-    cells = rearrange(jnp.where(single if flagged is None else single | flagged, 0, cells), lines.from_image)
+    cells = jnp.where(single if flagged is None else single | flagged, 0, cells)
 
-    layout = 1
-    for k, share in list(enumerate(falloff))[1:]:
-        for axis in (0, 1):
-            if 2**k > cells.shape[axis]:
-                continue
-            if axis != layout:
-                cells, layout = rearrange(cells, lines.from_other[axis]), axis
-            sums = sliding(cells, lax.add, 2**k, axis)
-            total, n = (sums >> count_bits).astype(jnp.float32), (sums & (2 * longest - 1)).astype(jnp.float32)
-            fires = (jnp.abs(total) if two_sided else total) > n * (unit * share)
-            inside = lax.broadcasted_iota(jnp.int32, fires.shape, axis) <= lines.lengths[axis] - 2**k
-            cells = jnp.where(spread(fires & inside, 2**k, axis), 0, cells)
-    return rearrange(cells if layout else rearrange(cells, lines.from_other[1]), lines.to_image) == 0
+    def hits(cells: jax.Array, k: int, axis: int) -> jax.Array:
+        sums = sliding(cells, lax.add, 2**k, axis)
+        total, n = (sums >> count_bits).astype(jnp.float32), (sums & (2 * longest - 1)).astype(jnp.float32)
+        fires = (jnp.abs(total) if two_sided else total) > n * (unit * falloff[k])
+        inside = lax.broadcasted_iota(jnp.int32, fires.shape, axis) <= lines.lengths[axis] - 2**k
+        return spread(fires & inside, 2**k, axis)
+
+    # Each layout keeps its own cells, since a byte of flags crosses between them three times faster than a cell.
+    by_freq = rearrange(cells, lines.from_image)
+    layouts = [rearrange(by_freq, lines.from_other[0]), by_freq]
+    for k, axis in itertools.product(range(1, len(falloff)), (0, 1)):
+        if 2**k <= cells.shape[axis]:
+            new = hits(layouts[axis], k, axis)
+            layouts[axis] = jnp.where(new, 0, layouts[axis])
+            layouts[1 - axis] = jnp.where(rearrange(new, lines.from_other[1 - axis]), 0, layouts[1 - axis])
+    return rearrange(layouts[1], lines.to_image) == 0

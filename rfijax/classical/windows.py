@@ -27,9 +27,9 @@ def sliding(x: jax.Array, reducer: Reducer, length: int, axis: int, identity: fl
 
 
 def spread(starts: jax.Array, length: int, axis: int) -> jax.Array:
-    """Every sample of the windows that `starts` marks: the inverse of `sliding` in shape."""
+    """uint8, 1 at every sample of the windows that `starts` marks: the inverse of `sliding` in shape."""
     padded = _pad(starts.astype(jnp.uint8), 0, axis, (length - 1, length - 1))
-    return sliding(padded, lax.max, length, axis) > 0
+    return sliding(padded, lax.max, length, axis)
 
 
 def running(x: jax.Array, reducer: Reducer, axis: int, identity: float = 0, *, reverse: bool = False) -> jax.Array:

@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 # Samples in one call. A core works fastest on what fits its cache; an accelerator needs enough to fill it.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2**17, 2**25
 
-# Takes data and missing [batch, pol, time, freq], and whether anything but padding is missing.
-ChunkFunction = Callable[[jax.Array, jax.Array, bool], jax.Array]
+# Takes data and missing [batch, pol, time, freq], and the device to work on. Gives bool [batch, 1, time, freq].
+ChunkFunction = Callable[[np.ndarray, np.ndarray, jax.Device], ArrayLike]
 
 
 def bucket(size: int) -> int:
@@ -34,9 +35,8 @@ def map_chunks(function: ChunkFunction, data: np.ndarray, missing: np.ndarray) -
 
     def run(start: int, device: jax.Device) -> None:
         part = slice(start, start + size)
-        padded = _padded(data[part], (size, *shape), 0), _padded(missing[part], (size, *shape), True)
-        found = function(*jax.device_put(padded, device), bool(missing[part].any()))
-        mask[part] = np.asarray(found)[: count - start, :, :times, :channels]
+        chunk = padded(data[part], (size, *shape), 0), padded(missing[part], (size, *shape), True)
+        mask[part] = np.asarray(function(*chunk, device))[: count - start, :, :times, :channels]
 
     # Two threads a device let one chunk's transfers overlap another's work.
     with ThreadPoolExecutor(cores() if on_cpu else 2 * len(devices)) as pool:
@@ -49,7 +49,8 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _padded(array: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:
+def padded(array: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:
+    """`array` extended at its ends to `shape`."""
     if array.shape == shape:
         return array
     return np.pad(array, [(0, full - n) for full, n in zip(shape, array.shape, strict=True)], constant_values=fill)

@@ -8,12 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from rfijax.classical import seek, sigma_clip, strategy, sumthreshold
+from rfijax.classical.lines import Gaps
 from rfijax.flagging.batching import map_chunks
 
-# Takes amplitude and missing [pol, time, freq], extent, sensitivity and gaps, as `strategy.strategy` does.
-Kernel = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, bool], jax.Array]
+# From amplitude and missing [pol, time, freq], extent, sensitivity and gaps to a mask, as `strategy.strategy`.
+Kernel = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, Gaps], jax.Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,28 +28,36 @@ class Builtin:
     closes_gaps: bool = False
 
     def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
-        extent = np.array(data.shape[-2:], np.int32)
+        times, channels = extent = np.array(data.shape[-2:], np.int32)
 
-        def run(data: jax.Array, missing: jax.Array, gaps: bool) -> jax.Array:
-            return _batched(self.kernel, gaps and self.closes_gaps, data, missing, extent, np.float32(sensitivity))
+        def run(data: np.ndarray, missing: np.ndarray, device: jax.Device) -> ArrayLike:
+            live = ~missing.all((2, 3))
+            if not live.any():
+                return np.zeros_like(missing[:, :1])
+            gaps = Gaps.of(missing[live, :times, :channels]) if self.closes_gaps else Gaps.NONE
+            arguments = jax.device_put((data, missing, extent, np.float32(sensitivity)), device)
+            return _batched(self.kernel, gaps, *arguments)
 
         return map_chunks(run, data, missing)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _batched(
-    kernel: Kernel, gaps: bool, data: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array
+    kernel: Kernel, gaps: Gaps, data: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array
 ) -> jax.Array:
-    amplitude = jnp.where(missing, 0, jnp.abs(data) if jnp.iscomplexobj(data) else data)
-    found = jax.vmap(lambda *baseline: kernel(*baseline, extent, sensitivity, gaps))(amplitude, missing)
-    return found.any(1, keepdims=True)
+    def one(data: jax.Array, missing: jax.Array) -> jax.Array:
+        amplitude = jnp.where(missing, 0, jnp.abs(data) if jnp.iscomplexobj(data) else data)
+        return kernel(amplitude, missing, extent, sensitivity, gaps).any(0, keepdims=True)
+
+    # A large waterfall comes alone, and without a batch axis its gathers need half the indices.
+    return one(data[0], missing[0])[None] if len(data) == 1 else jax.vmap(one)(data, missing)
 
 
-def _seek(amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array, _: bool) -> jax.Array:
+def _seek(amplitude: jax.Array, missing: jax.Array, extent: jax.Array, sensitivity: jax.Array, _: Gaps) -> jax.Array:
     return jax.vmap(seek.seek, (0, 0, None, None))(amplitude, missing, extent, sensitivity) & ~missing
 
 
-def _clip(amplitude: jax.Array, missing: jax.Array, _: jax.Array, sensitivity: jax.Array, __: bool) -> jax.Array:
+def _clip(amplitude: jax.Array, missing: jax.Array, _: jax.Array, sensitivity: jax.Array, __: Gaps) -> jax.Array:
     return jax.vmap(sigma_clip.sigma_clip, (0, 0, None))(amplitude, missing, sensitivity)
 
 

@@ -98,7 +98,7 @@ def _starting_point(engine: Engine, checkpoints: workdir.Checkpoints, keep_best:
 
 
 def _best_step(history: History) -> int:
-    return int(max(history["validation"], key=lambda entry: entry["f1"])["step"])
+    return int(max(history["validation"], key=lambda entry: (entry["f1"], -entry["loss"]))["step"])
 
 
 @contextlib.contextmanager

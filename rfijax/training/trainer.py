@@ -120,6 +120,9 @@ def _network(config: "ConfigDict") -> Network | None:
             raise UsageError(f"knn has no setting '{key}': choose from {', '.join(_KNN_DEFAULTS)}")
         if type(value) is not int or value < 1:
             raise UsageError(f"knn's setting '{key}' must be a positive whole number, not {value!r}")
+    settings = _KNN_DEFAULTS | config.model_settings
+    if settings["neighbours"] > settings["examples"]:
+        raise UsageError("knn cannot have more neighbours than examples")
     return None
 
 
@@ -158,7 +161,7 @@ def _fit_network(
 def _fit_knn(config: "ConfigDict", source: Source, folder: Path, reporter: Reporter) -> loop.Fitted:
     examples = reporter.reading("scaling", items.spread(source, _KNN_WATERFALLS))
     features, labels = items.prepare(examples, config.scaling, pointwise=False, scratch=folder)
-    count = {**_KNN_DEFAULTS, **config.model_settings}["examples"]
+    count = (_KNN_DEFAULTS | config.model_settings)["examples"]
     arrays = knn.fit(features, labels == RFI, labels != IGNORED, examples=count, seed=config.seed)
     return loop.Fitted(arrays, 0, 0, {"train": [], "validation": []})
 

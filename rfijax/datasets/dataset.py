@@ -65,7 +65,7 @@ class Dataset(abc.ABC):
     def _require_whole(self, *options: str, least: int = 1, most: int = 2**31 - 1) -> None:
         for option in options:
             value = getattr(self, option)
-            if not (isinstance(value, numbers.Integral) and least <= value <= most):
+            if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
                 self._refuse(option, f"a whole number from {least} to {most}")
 
     def _require_share(self, *options: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from rfijax.datasets.paths import TRUTH_SUFFIX
 from rfijax.errors import RfijaxError
-from rfijax.formats import Block, ms_writer, open_observation
+from rfijax.formats import ms_writer, open_observation
 from rfijax.formats.durable import staged
 from rfijax.formats.masks import create_mask
 from rfijax.formats.observation import Region, file_errors
@@ -96,7 +96,7 @@ def _write_truth(path: Path, ms_path: Path, simulation: Simulation) -> int:
     ):
         for rows, _, (truth,) in _simulated(simulation, ("truth",)):
             cells = np.repeat(truth[..., None], simulation.polarisations, -1)
-            store(Block(cells, None, None, "truth", Region(cells.shape, (rows,))), cells)
+            store(Region(cells.shape, (rows,)), cells)
             with_rfi += int(np.count_nonzero(cells))
     return with_rfi
 

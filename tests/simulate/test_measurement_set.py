@@ -125,3 +125,11 @@ def test_one_set_with_its_truth_is_a_data_set_split_by_scan(ms, tmp_path, caplog
             expected = stored.reshape(3, 20, 10, 50, 4)[scan].transpose(1, 3, 0, 2).reshape(40, 20, 50)
             np.testing.assert_array_equal([getattr(example, field) for example in examples], expected)
     assert "different scans" in caplog.text
+
+
+def test_autocorrelations_are_left_out_of_a_data_set_of_visibilities(ms, tmp_path):
+    path = shutil.copytree(ms, tmp_path / ms.name)
+    with tables.table(str(path), readonly=False, ack=False) as table:
+        table.putcol("ANTENNA2", np.where(np.arange(600) % 10 == 0, 0, table.getcol("ANTENNA2")))
+    examples = list(loading.load("files", "all", path=path, validation_share=0, test_share=0, times=60, channels=50))
+    assert len(examples) == 9 * 4 and {example.data.dtype for example in examples} == {np.dtype(np.complex64)}

@@ -1,5 +1,6 @@
 """k nearest neighbours on each sample's 3x3 neighbourhood. The fitted model is just its examples."""
 
+import threading
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -9,6 +10,9 @@ from rfijax.errors import UsageError
 NEIGHBOURS = 5
 EXAMPLES = 20_000
 _CHUNK = 1 << 16
+
+# A search uses every core, and changes the process's BLAS thread limit while it runs.
+_SEARCHING = threading.Lock()
 
 
 def fit(
@@ -43,7 +47,8 @@ def scorer(arrays: Mapping[str, np.ndarray], neighbours: int = NEIGHBOURS) -> Ca
         votes = np.empty(images.shape[:-1], np.float32)
         for start in range(0, votes.size, _CHUNK):
             samples = np.arange(start, min(start + _CHUNK, votes.size))
-            nearest = index.kneighbors(_neighbourhoods(images, samples), return_distance=False)
+            with _SEARCHING:
+                nearest = index.kneighbors(_neighbourhoods(images, samples), return_distance=False)
             votes.reshape(-1)[samples] = arrays["labels"][nearest].sum(1)
         return np.log((votes + 0.5) / (neighbours - votes + 0.5))
 

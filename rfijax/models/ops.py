@@ -1,7 +1,7 @@
 """Convolution, pooling and normalisation as pure functions of [batch, height, width, channels] arrays.
 
-On the CPU, XLA is several times slower than its peak when there are few channels. Each `*_cpu` variant gives the
-plain function's result by treating a run of neighbouring columns as channels, which moves no data.
+On the CPU, XLA is several times slower than its peak when there are few channels. There, a run of neighbouring columns
+is treated as channels, which moves no data and changes no result.
 """
 
 import math
@@ -16,6 +16,7 @@ Padding = tuple[int, int]
 Normalised = tuple[jax.Array, jax.Array, jax.Array]
 
 _LANES = 32  # channels from which XLA's convolution takes its fast path, and runs at full speed
+_TINY = 9  # samples in an image no larger than a kernel, which XLA convolves 30 times slower
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
@@ -29,7 +30,18 @@ def conv_plain(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
 
 
 def conv_cpu(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
-    return (_conv_in_runs if kernel.shape[:2] == (1, 1) else _conv_with_gradient)(x, kernel, padding)
+    if kernel.shape[:2] == (1, 1):
+        return _conv_in_runs(x, kernel, padding)
+    return (_conv_by_patches if x.shape[1] * x.shape[2] <= _TINY else _conv_with_gradient)(x, kernel, padding)
+
+
+def _conv_by_patches(x: jax.Array, kernel: jax.Array, padding: Padding) -> jax.Array:
+    """One matrix product with every patch of the input."""
+    rows, columns, _, outputs = kernel.shape
+    x = jnp.pad(x, [(0, 0), *((p, p) for p in padding), (0, 0)])
+    height, width = x.shape[1] - rows + 1, x.shape[2] - columns + 1
+    patches = jnp.concatenate([x[:, i : i + height, j : j + width] for i in range(rows) for j in range(columns)], -1)
+    return (patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, outputs)).reshape(-1, height, width, outputs)
 
 
 def _run(width: int, channels: int) -> int:

@@ -59,8 +59,9 @@ def test_scores_are_those_of_training(folders, name):
     assert_close(score(folders[name], data), np.diff(logits).reshape(data.shape))
 
 
-def test_batch_and_unit_do_not_matter(folder):
-    data = waterfalls(12, 2, 30, 47)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_batch_and_unit_do_not_matter(folders, name):
+    data, folder = waterfalls(12, 2, 30, 47), folders[name]
     scores = score(folder, data)
     np.testing.assert_array_equal(score(folder, data[11:, 1:]), scores[11:, 1:])
     for unit in (2.0**-99, 2.0**99):
@@ -87,7 +88,7 @@ def test_one_sample(folders, name):
 
 
 def test_knn_flags_spikes(folders):
-    data = waterfalls(30, 47)
+    data = waterfalls(2, 30, 47)
     assert (rfijax.flag(data, method=folders["knn"]) == (data > 20)).mean() > 0.98
 
 

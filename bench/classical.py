@@ -5,6 +5,7 @@ already in AOFlagger's own image type, and keeps its masks: no transfer or conve
 """
 
 import contextlib
+import functools
 import multiprocessing
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -58,17 +59,25 @@ def run(repeats: int) -> Iterator[dict[str, Any]]:
             }
 
 
-def _bare(data: np.ndarray) -> np.ndarray:
-    """`rfijax.sumthreshold` as a user would run it: vmapped on an accelerator, a thread a core on the CPU."""
+@functools.cache
+def _vmapped() -> Callable[[np.ndarray], Any]:
     import jax
 
     import rfijax
+
+    return jax.jit(jax.vmap(rfijax.sumthreshold))
+
+
+def _bare(data: np.ndarray) -> np.ndarray:
+    """`rfijax.sumthreshold`, vmapped over the batch on an accelerator, and over a cache's worth a core on the CPU."""
+    import jax
+
     from rfijax.flagging.batching import cores
 
-    if jax.default_backend() != "cpu":
-        return np.asarray(jax.vmap(rfijax.sumthreshold)(data))
+    step = max(2**17 // data[0].size, 1) if jax.default_backend() == "cpu" else len(data)
+    starts = range(0, len(data), step)
     with ThreadPoolExecutor(cores()) as pool:
-        return np.stack(list(pool.map(lambda image: np.asarray(rfijax.sumthreshold(image)), data)))
+        return np.concatenate(list(pool.map(lambda i: np.asarray(_vmapped()(data[i : i + step])), starts)))
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ class Lines(NamedTuple):
 
     lengths: tuple[Length, Length]
     from_image: jax.Array | None = None  # gathers the freq layout
-    from_other: tuple[jax.Array | None, jax.Array | None] = (None, None)  # gathers an axis's layout from the other's
+    from_other: tuple[jax.Array, jax.Array] | None = None  # gathers an axis's layout from the other's
     to_image: jax.Array | None = None  # gathers the image from the freq layout
 
 
@@ -55,7 +55,7 @@ def close_gaps(missing: jax.Array, extent: jax.Array, gaps: Gaps) -> Lines:
         (new_time, times), (new_freq, _) = (_partition(missing.all(1 - axis), 0) for axis in (0, 1))
         old_time, old_freq = (_scatter(jnp.arange(len(new)), new) for new in (new_time, new_freq))
         from_image, to_image = old_time[:, None] * width + old_freq, new_time[:, None] * width + new_freq
-        return Lines((times, channels), from_image, (None, None), to_image)
+        return Lines((times, channels), from_image, None, to_image)
     time, freq = (lax.broadcasted_iota(jnp.int32, missing.shape, axis) for axis in (0, 1))
     (new_time, times), (new_freq, _) = _partition(missing, 0), _partition(missing, 1)
     by_time, by_freq = new_time * width + freq, time * width + new_freq

@@ -1,6 +1,8 @@
 """The SumThreshold kernel (Offringa et al. 2010), with AOFlagger's thresholds and noise estimate."""
 
+import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import jax
@@ -10,11 +12,13 @@ from jax.typing import ArrayLike
 
 from rfijax.classical.lines import Lines, rearrange
 from rfijax.classical.ranks import count, select
-from rfijax.classical.windows import sliding, spread
+from rfijax.classical.windows import in_strips, sliding, spread
 from rfijax.errors import UsageError
 
 FIRST_THRESHOLD = 6.0  # for one sample, in noise levels
 FALLOFF = tuple(0.75**k for k in range(9))  # for the mean of 2**k samples, as a share of the first
+
+_QUANTILE_SAMPLES = 2**20  # enough to fix the noise level better than AOFlagger's own float32 sum does
 
 
 @jax.jit
@@ -49,15 +53,18 @@ def noise_level(image: jax.Array, ignore: jax.Array) -> jax.Array:
     It is a root mean square with the top tenth of the signed values clipped. It is 1 if all values are zero or ignored.
     """
     values = jnp.where(ignore, jnp.nan, image)
-    n = count(~ignore)
-    clip = select(values, jnp.floor(0.9 * n), bits=22)
+    if image.size >= 2 * _QUANTILE_SAMPLES:
+        # A stride with no factor of the width visits all channels alike.
+        strides = itertools.count(image.size // _QUANTILE_SAMPLES)
+        values = values.ravel()[:: next(stride for stride in strides if math.gcd(stride, image.shape[1]) == 1)]
+    clip = select(values, jnp.floor(0.9 * count(~jnp.isnan(values))), bits=22).squeeze()
     kept = jnp.where(ignore, 0, image)
     lowest, highest = kept.min(), kept.max()
     sparse = (lowest == 0) & (clip < jnp.finfo(jnp.float32).tiny)  # mostly zeros: clipping would leave nothing
-    clip = jnp.where(sparse, highest, clip)
+    clip = jnp.where(sparse | jnp.isnan(clip), highest, clip)
     peak = jnp.maximum(jnp.abs(clip), jnp.abs(lowest))  # keeps the squares in range, whatever the unit
     power = jnp.where(ignore, 0, jnp.square(jnp.minimum(kept, clip) / peak)).sum()
-    level = 1.0541 * peak * jnp.sqrt(power / (2 * n))
+    level = 1.0541 * peak * jnp.sqrt(power / (2 * count(~ignore)))
     return jnp.where(level > 0, level, 1).squeeze()
 
 
@@ -101,12 +108,20 @@ def sweep(
         inside = lax.broadcasted_iota(jnp.int32, fires.shape, axis) <= lines.lengths[axis] - 2**k
         return spread(fires & inside, 2**k, axis)
 
-    # Each layout keeps its own cells, since a byte of flags crosses between them three times faster than a cell.
-    by_freq = rearrange(cells, lines.from_image)
-    layouts = [rearrange(by_freq, lines.from_other[0]), by_freq]
-    for k, axis in itertools.product(range(1, len(falloff)), (0, 1)):
-        if 2**k <= cells.shape[axis]:
+    def cleared(cells: jax.Array, k: int, axis: int) -> jax.Array:
+        return jnp.where(hits(cells, k, axis), 0, cells)
+
+    passes = [(k, axis) for k in range(1, len(falloff)) for axis in (0, 1) if 2**k <= cells.shape[axis]]
+    cells = rearrange(cells, lines.from_image)
+    if lines.from_other is None:
+        for k, axis in passes:
+            cells = in_strips(functools.partial(cleared, k=k, axis=axis), cells, axis)
+    else:
+        # Each layout keeps its own cells, since a byte of flags crosses between them faster than a cell.
+        layouts = [rearrange(cells, lines.from_other[0]), cells]
+        for k, axis in passes:
             new = hits(layouts[axis], k, axis)
             layouts[axis] = jnp.where(new, 0, layouts[axis])
             layouts[1 - axis] = jnp.where(rearrange(new, lines.from_other[1 - axis]), 0, layouts[1 - axis])
-    return rearrange(layouts[1], lines.to_image) == 0
+        cells = layouts[1]
+    return rearrange(cells, lines.to_image) == 0

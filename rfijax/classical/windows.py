@@ -14,6 +14,8 @@ from jax import lax
 Reducer = Callable[[jax.Array, jax.Array], jax.Array]
 
 _TAPS = 4
+_CACHED, _STRIP = 2**20, 2**17  # samples
+_VECTOR = 128  # the shortest row that XLA's vector loops run well on
 
 
 def sliding(x: jax.Array, reducer: Reducer, length: int, axis: int, identity: float = 0) -> jax.Array:
@@ -42,6 +44,24 @@ def running(x: jax.Array, reducer: Reducer, axis: int, identity: float = 0, *, r
         x = _reduce_taps(x, reducer, identity, axis, taps, spacing)
         spacing *= taps
     return x
+
+
+def in_strips(update: Callable[[jax.Array], jax.Array], image: jax.Array, axis: int) -> jax.Array:
+    """`update(image)`, for an `update` that treats each line along `axis` of a 2-D image on its own.
+
+    On the CPU a large image goes strip by strip, so that the intermediate arrays stay in the cache: twice as fast.
+    """
+    across, lines = 1 - axis, image.shape[1 - axis]
+    most = max(_STRIP // image.shape[axis], 1 if axis else _VECTOR)
+    width = max(n for n in range(1, min(most, lines) + 1) if lines % n == 0)
+    if jax.default_backend() != "cpu" or image.size <= _CACHED or 2 * width <= most:
+        return update(image)
+
+    def one(index: jax.Array, image: jax.Array) -> jax.Array:
+        strip = lax.dynamic_slice_in_dim(image, index * width, width, across)
+        return lax.dynamic_update_slice_in_dim(image, update(strip), index * width, across)
+
+    return lax.fori_loop(0, lines // width, one, image)
 
 
 def _pad(x: jax.Array, value: float, axis: int, widths: tuple[int, int]) -> jax.Array:

@@ -1,7 +1,5 @@
 """The flags that choose a method, for the commands that run one."""
 
-from pathlib import Path
-
 from absl import flags
 
 from rfijax import runtime
@@ -19,7 +17,6 @@ def define_method(values: flags.FlagValues) -> None:
 def load_method(values: flags.FlagValues) -> Method:
     """The method that the flags ask for, with JAX started. Wrong usage is found first, without waiting for JAX."""
     check_sensitivity(values.sensitivity)
-    if values.method not in methods.NAMES and not Path(values.method).expanduser().exists():
-        methods.resolve(values.method)  # raises
+    methods.check(values.method)
     runtime.start(values.platform)
     return methods.resolve(values.method)

@@ -12,17 +12,21 @@ NAMES = ("sumthreshold", "seek", "sigma_clip")
 MethodLike = str | os.PathLike[str] | Method
 
 
+def check(method: str | os.PathLike[str]) -> None:
+    """Refuse what is neither a method's name nor an existing path, without importing JAX."""
+    if method not in NAMES and not Path(method).expanduser().exists():
+        raise UsageError(f"unknown method '{method}': choose from {', '.join(NAMES)}, or give a trained model's path")
+
+
 def resolve(method: MethodLike) -> Method:
-    """The method with this name, or the trained model at this path. Imports JAX only once the name is known good."""
+    """The method with this name, or the trained model at this path."""
     if not isinstance(method, str | os.PathLike):
         return method
+    check(method)
     if method in NAMES:
         from rfijax.flagging import builtin
 
         return builtin.METHODS[str(method)]
-    path = Path(method).expanduser()
-    if not path.exists():
-        raise UsageError(f"unknown method '{method}': choose from {', '.join(NAMES)}, or give a trained model's path")
     from rfijax.flagging import trained
 
-    return trained.load(path)
+    return trained.load(Path(method).expanduser())

@@ -39,6 +39,19 @@ def test_bare_kernel_under_vmap_with_flags_and_any_unit():
     assert 0.01 < masks[0][~flags].mean() < 0.3
 
 
+def test_a_large_image_gives_the_mask_and_noise_level_of_the_plain_path(monkeypatch):
+    image = residual(0, 1280, 2048)
+
+    def run():
+        level = jax.jit(lambda x: sumthreshold.noise_level(x, x > 50))(image)
+        return level, jax.jit(lambda x: sumthreshold.sweep(x, 4.0, lines.Lines(x.shape)))(image)
+
+    level, mask = run()
+    monkeypatch.setattr(windows, "_CACHED", image.size)
+    np.testing.assert_array_equal(mask, run()[1])
+    np.testing.assert_allclose(level, reference.noise_level(image, image > 50), rtol=1e-3)
+
+
 def test_bare_kernel_refuses_a_stack():
     with pytest.raises(rfijax.UsageError, match="one real"):
         rfijax.sumthreshold(np.zeros((2, 3, 4)))

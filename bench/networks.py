@@ -62,7 +62,10 @@ def measure(case: Case, repeats: int) -> dict[str, Any]:
         ours = _training(model, planes[: case.batch], labels[: case.batch])
         peer = _torch_training(network, planes, labels, device)
 
-    contenders = [(ours, case.batch), *((functools.partial(peer, n), n) for n in case.peer_batches)]
+    contenders: list[tuple[Work, int]] = [
+        (ours, case.batch),
+        *((functools.partial(peer, n), n) for n in case.peer_batches),
+    ]
     for work, _ in contenders:
         work()
     rates = np.max([[tiles / _seconds(work) for work, tiles in contenders] for _ in range(repeats)], 0)
@@ -101,7 +104,7 @@ def _training(model: saved.SavedModel, planes: np.ndarray, labels: np.ndarray) -
     return work
 
 
-def _torch_flagging(network: torch_rfinet.RFINet, planes: np.ndarray, device: str) -> Callable[[int], np.ndarray]:
+def _torch_flagging(network: torch_rfinet.RFINet, planes: np.ndarray, device: str) -> Callable[[int], Any]:
     dtype = torch.bfloat16 if device == "cuda" else torch.float32
     fast = torch_rfinet.folded(network).to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -115,7 +118,7 @@ def _torch_flagging(network: torch_rfinet.RFINet, planes: np.ndarray, device: st
 
 def _torch_training(
     network: torch_rfinet.RFINet, planes: np.ndarray, labels: np.ndarray, device: str
-) -> Callable[[int], float]:
+) -> Callable[[int], Any]:
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimizer = torch.optim.Adam(network.parameters(), RATE, fused=True)
     inputs, targets = (

@@ -61,7 +61,7 @@ class Trained:
         images, absent = data.reshape(-1, *extent), missing.reshape(-1, *extent)
         canvas = [tiling.padded_size(size, self.stride) for size in extent]
         shape = (max(_for_device(_IMAGE_CALL) // math.prod(canvas), 1), *canvas)
-        result = np.empty(images.shape, dtype)
+        result: np.ndarray = np.empty(images.shape, dtype)
 
         def run(start: int) -> None:
             part = slice(start, start + shape[0])

@@ -44,5 +44,5 @@ def compute_dtype() -> Any:
 
 def _fits(value: Any, kind: type) -> bool:
     if kind is float:
-        return type(value) in (int, float) and 0 <= value < 1
-    return type(value) is kind and (kind is not int or value > 0)
+        return isinstance(value, int | float) and 0 <= value < 1
+    return type(value) is kind and (kind is bool or int(value) > 0)

@@ -77,3 +77,12 @@ def test_lenet_has_the_authors_layers(random_model):
     x = x @ params["head"]["kernel"] + params["head"]["bias"]
     assert sizes == [(64, 3, 3), (64, 5, 3), (128, 5, 2), (128, 4, 1)]
     assert_close(jax.jit(registry.build("lenet", {}).apply)(variables, pairs), x.numpy())
+
+
+def test_the_benchmark_gives_a_row():
+    from bench import networks
+
+    row = networks.measure(networks.Case("flagging", 2, 1, (1, 2)), repeats=1)
+    assert row.keys() == {"path", "shape", "peer", "unit", "rfijax", "peer_rate"}
+    assert (row["path"], row["shape"]) == ("RFI-Net flagging, width 2", "256x128")
+    assert min(row["rfijax"], row["peer_rate"]) > 0

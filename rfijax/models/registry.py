@@ -45,4 +45,4 @@ def compute_dtype() -> Any:
 def _fits(value: Any, kind: type) -> bool:
     if kind is float:
         return isinstance(value, int | float) and 0 <= value < 1
-    return type(value) is kind and (kind is bool or int(value) > 0)
+    return type(value) is bool if kind is bool else type(value) is int and value > 0

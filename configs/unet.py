@@ -17,6 +17,7 @@ def get_config() -> ConfigDict:
     config.optimizer = "sgd"
     config.learning_rate = 0.2
     config.momentum = 0.2
+    config.clip_norm = 1.0  # their inputs lay between 0 and 1; on ours, this rate diverges without a limit
     config.l2 = 1e-3
     config.schedule = "staircase"
     config.stairs = 100

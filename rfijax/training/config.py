@@ -28,7 +28,10 @@ _POSITIVE = (
     *("num_steps", "batch_size", "learning_rate", "stairs", "stair_ratio", "train_fraction"),
     *("eval_examples", "log_every", "checkpoint_every"),
 )
-_NOT_NEGATIVE = ("seed", "momentum", "l2", "warmup", "eval_every", "steps_per_dispatch", "device_memory_mb")
+_NOT_NEGATIVE = (
+    *("seed", "momentum", "clip_norm", "l2", "warmup"),
+    *("eval_every", "steps_per_dispatch", "device_memory_mb"),
+)
 _SHARES = ("train_fraction", "momentum", "warmup")
 _KINDS = {
     int: "a whole number",

@@ -20,13 +20,16 @@ def join(
     detect: bool = False,
 ) -> None:
     """Join the other processes of a run, before any computation. Only with `detect` does JAX look for a cluster."""
-    jax.distributed.initialize(
-        coordinator,
-        num_processes,
-        process_id,
-        coordinator_bind_address=bind_address,
-        cluster_detection_method=None if detect else "deactivate",
-    )
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            num_processes,
+            process_id,
+            coordinator_bind_address=bind_address,
+            cluster_detection_method=None if detect else "deactivate",
+        )
+    except ValueError as error:
+        raise UsageError(f"cannot tell which processes to join: {error}") from None
 
 
 def check_batch_size(batch_size: int) -> None:

@@ -38,10 +38,9 @@ def schedule(config: "ConfigDict") -> optax.Schedule:
 def optimizer(config: "ConfigDict") -> optax.GradientTransformation:
     rate = schedule(config)
     rule = optax.adam(rate, config.momentum) if config.optimizer == "adam" else optax.sgd(rate, config.momentum)
-    if not config.l2:
-        return rule
+    clip = optax.clip_by_global_norm(config.clip_norm)
     penalty = optax.add_decayed_weights(config.l2, lambda tree: jax.tree.map(lambda w: w.shape[:2] == (3, 3), tree))
-    return optax.chain(penalty, rule)
+    return optax.chain(clip if config.clip_norm else optax.identity(), penalty if config.l2 else optax.identity(), rule)
 
 
 def initial_state(model: nn.Module, tx: optax.GradientTransformation, seed: int, item_shape: tuple[int, ...]) -> State:

@@ -74,7 +74,7 @@ def train(
     except OSError as error:
         raise RfijaxError(f"{error.filename or folder}: {error.strerror or error}") from error
     for split, scores in result.scores.items():
-        reporter.scores(f"{split} ({scores['waterfalls']} waterfalls)", scores)
+        reporter.scores(f"{split} (waterfalls: {scores['waterfalls']})", scores)
     reporter.say(f"to use the model: rfijax flag FILE --method {folder}")
     return result
 

@@ -69,3 +69,10 @@ def test_the_l2_penalty_shrinks_only_3x3_kernels():
     updates, _ = tx.update(jax.tree.map(np.zeros_like, params), tx.init(params), params)
     np.testing.assert_allclose(updates["conv"], -0.2 * 1e-3, rtol=1e-5)
     assert not updates["head"].any()
+
+
+def test_a_large_gradient_is_clipped():
+    params = {"bias": np.zeros(2, np.float32)}
+    tx = steps.optimizer(configuration.load("unet", {"clip_norm": 5}))
+    updates, _ = tx.update({"bias": np.array([30, 40], np.float32)}, tx.init(params), params)
+    np.testing.assert_allclose(updates["bias"], [-0.6, -0.8], rtol=1e-5)

@@ -81,6 +81,13 @@ def test_looped_and_streamed_steps_give_the_same_run(overrides, unbroken, tmp_pa
     np.testing.assert_allclose(curves(tmp_path), curves(unbroken["unet"]), atol=1e-5)
 
 
+def test_bfloat16_follows_float32_and_exports_float32_weights(unbroken, tmp_path):
+    run("unet", tmp_path, dtype="bfloat16")
+    assert {leaf.dtype for leaf in jax.tree.leaves(saved.load(tmp_path).arrays)} == {np.dtype(np.float32)}
+    assert_same_weights(tmp_path, unbroken["unet"], 0.02)
+    assert not np.array_equal(curves(tmp_path), curves(unbroken["unet"]))
+
+
 def test_tensorboard_gets_the_history(unbroken):
     (path,) = (unbroken["unet"] / "tensorboard").iterdir()
     records, drawn = path.read_bytes(), {}
@@ -143,13 +150,14 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpo
         with pytest.raises(RfijaxError, match=r"loss is not finite at step 8.*checkpoint of step 6 is kept"):
             run("lenet", tmp_path)
     assert not (tmp_path / "model.npz").exists()
+    assert run("lenet", tmp_path, num_steps=6).step == 6
     run("lenet", tmp_path)
     assert_same_weights(tmp_path, unbroken["lenet"])
 
 
 def test_a_run_that_diverged_before_saving_can_be_rerun_with_another_rate(unbroken, tmp_path):
     with pytest.raises(RfijaxError, match=r"not finite.*nothing was saved"):
-        run("unet", tmp_path, learning_rate=1e30)
+        run("unet", tmp_path, learning_rate=1e30, clip_norm=0)
     run("unet", tmp_path)
     assert_same_weights(tmp_path, unbroken["unet"])
 
@@ -170,7 +178,7 @@ def test_a_run_killed_again_and_again_ends_with_the_weights_of_an_unbroken_one(u
 
 
 def test_four_devices_give_the_result_of_one(unbroken, tmp_path):
-    runs = [(name, tmp_path / name, {}) for name in toy.CONFIGS]
+    runs = [("unet", tmp_path / "unet", {}), ("lenet", tmp_path / "lenet", {"steps_per_dispatch": 2})]
     ((status, log),) = toy.finish(toy.start(runs, devices=4))
     assert status == 0, log
     assert "on 4 x cpu" in log
@@ -183,6 +191,14 @@ def test_a_batch_must_divide_among_the_devices(monkeypatch):
     monkeypatch.setattr(jax, "device_count", lambda: 4)
     with pytest.raises(UsageError, match=r"6 does not divide among 4 devices; try --config\.batch_size=8"):
         devices.check_batch_size(6)
+
+
+def test_joining_does_not_look_for_a_cluster_unless_asked(monkeypatch):
+    methods = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **kw: methods.append(kw["cluster_detection_method"]))
+    devices.join("127.0.0.1:1", 2, 0)
+    devices.join(None, None, None, detect=True)
+    assert methods == ["deactivate", None]
 
 
 def test_two_processes_continue_a_run_to_the_result_of_one(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ def get_config() -> ConfigDict:
 
     config.model = "rfinet"
     config.model_settings = {}
+    config.start_from = ""  # a saved model whose weights training starts from
     config.scaling = "asinh"
     config.dtype = "auto"  # bfloat16 on accelerators and float32 on a CPU; the weights are always float32
 
@@ -16,13 +17,14 @@ def get_config() -> ConfigDict:
     config.dataset_options = {}
     config.data_dir = ""  # where prepared data sets are kept; empty for the user's cache
     config.train_fraction = 1.0  # the share of the training waterfalls to use
+    config.stream = False  # lite: train on fresh scenes without end, and use the data set only for the final scores
     config.crop = ()  # image models: [time, freq] size of a random window of each waterfall; () for all of it
 
     config.seed = 0
     config.num_steps = 3600
     config.batch_size = 8  # over all devices: waterfalls, or samples for a pointwise model
 
-    config.optimizer = "adam"  # or "sgd"
+    config.optimizer = "adam"  # or "sgd", or "muon"
     config.learning_rate = 1e-4
     config.momentum = 0.9  # of SGD, or Adam's first decay rate
     config.clip_norm = 0.0  # a larger gradient is scaled down to this norm; 0 for no limit

@@ -77,6 +77,27 @@ def running_median(values: jax.Array, reach: int) -> jax.Array:
     return jnp.where(n > 0, values[order[found]].mean(0), jnp.nan)
 
 
+def local_median(values: jax.Array, reach: int, axis: int = 0, *, spacing: int = 1) -> jax.Array:
+    """The lower median of the 2 * `reach` + 1 elements, `spacing` apart, around each; NaNs take no part.
+
+    For small windows: a sorting network, so that every step is one vectorised minimum or maximum.
+    """
+    size, margin = values.shape[axis], reach * spacing
+    padded = jnp.pad(
+        values, [(margin, margin) if i == axis else (0, 0) for i in range(values.ndim)], constant_values=jnp.nan
+    )
+    window = [lax.slice_in_dim(padded, i * spacing, i * spacing + size, axis=axis) for i in range(2 * reach + 1)]
+    # NaNs become -inf and +inf in turn, which leaves the median of the rest in the middle.
+    low = jnp.ones(values.shape, bool)
+    for i, x in enumerate(window):
+        window[i], low = jnp.where(jnp.isnan(x), jnp.where(low, -jnp.inf, jnp.inf), x), low ^ jnp.isnan(x)
+    for sweep in range(len(window)):
+        for i in range(sweep % 2, len(window) - 1, 2):
+            a, b = window[i : i + 2]
+            window[i : i + 2] = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
+    return jnp.where(jnp.isinf(window[reach]), jnp.nan, window[reach])
+
+
 def _counts_before(mask: jax.Array) -> jax.Array:
     """[n + 1]: how many are True before each position."""
     return running(jnp.pad(mask.astype(int), (1, 0)), lax.add, 0)

@@ -14,12 +14,14 @@ from rfijax.datasets.dataset import SPLITS, Dataset, Source
 from rfijax.datasets.files import Files
 from rfijax.datasets.hide import Hide
 from rfijax.datasets.mesarcik import Mesarcik
+from rfijax.datasets.scenes import Scenes
 from rfijax.datasets.ska_low import SkaLow
 from rfijax.errors import RfijaxError, UsageError
 
 DATASETS: dict[str, type[Dataset]] = {
     "hide": Hide,
     "ska_low": SkaLow,
+    "scenes": Scenes,
     "bleien": Bleien,
     "files": Files,
     "hera": Mesarcik,

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 # Samples in one call. A core works fastest on what fits its cache; an accelerator needs enough to fill it.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2**17, 2**25
 
-# Takes data and missing [batch, pol, time, freq], and the device to work on. Gives bool [batch, 1, time, freq].
+# Takes data and missing [batch, pol, time, freq], and the device to work on. Gives [batch, 1, time, freq].
 ChunkFunction = Callable[[np.ndarray, np.ndarray, jax.Device], ArrayLike]
 
 
@@ -22,16 +22,23 @@ def bucket(size: int) -> int:
     return -(-size // step) * step
 
 
-def map_chunks(function: ChunkFunction, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """The masks that `function` gives for `data` [batch, pol, time, freq], padded with missing samples."""
+def padded_size(size: int, multiple: int) -> int:
+    """The `multiple`, shared with similar sizes, to which an axis of `size` is padded."""
+    return bucket(-(-size // multiple)) * multiple
+
+
+def map_chunks(
+    function: ChunkFunction, data: np.ndarray, missing: np.ndarray, *, multiple: int = 1, dtype: type = bool
+) -> np.ndarray:
+    """What `function` gives for `data` [batch, pol, time, freq], padded with missing samples to a `multiple`."""
     count, pols, times, channels = data.shape
-    shape = (pols, bucket(times), bucket(channels))
+    shape = (pols, padded_size(times, multiple), padded_size(channels, multiple))
     devices = jax.local_devices()
     on_cpu = devices[0].platform == "cpu"
     size = max((_CPU_CHUNK if on_cpu else _ACCELERATOR_CHUNK) // int(np.prod(shape)), 1)
     if not on_cpu:
         size = min(size, bucket(-(-count // len(devices))))
-    mask = np.empty((count, 1, times, channels), bool)
+    mask = np.empty((count, 1, times, channels), dtype)
 
     def run(start: int, device: jax.Device) -> None:
         part = slice(start, start + size)

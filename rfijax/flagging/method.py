@@ -1,9 +1,17 @@
 """The interface that every flagging method has."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+
+MISSING_SCORE = -1e4
+
+
+def log_odds_threshold(sensitivity: float) -> float:
+    """Where a `ScoringMethod` starts to flag: the sensitivity's square multiplies the odds."""
+    return -2 * math.log(sensitivity)
 
 
 @runtime_checkable

@@ -7,7 +7,9 @@ from rfijax.errors import UsageError
 from rfijax.flagging.method import Method
 
 DEFAULT_METHOD = "sumthreshold"
-NAMES = ("sumthreshold", "seek", "sigma_clip")
+_BUILTIN = ("sumthreshold", "seek", "sigma_clip")
+NAMES = ("lite", *_BUILTIN)
+_LITE = Path(__file__).parents[1] / "models" / "weights" / "lite.npz"
 
 MethodLike = str | os.PathLike[str] | Method
 
@@ -23,10 +25,15 @@ def resolve(method: MethodLike) -> Method:
     if not isinstance(method, str | os.PathLike):
         return method
     check(method)
-    if method in NAMES:
+    if method in _BUILTIN:
         from rfijax.flagging import builtin
 
         return builtin.METHODS[str(method)]
     from rfijax.flagging import trained
 
-    return trained.load(Path(method).expanduser())
+    return trained.load(model_path(method))
+
+
+def model_path(method: str | os.PathLike[str]) -> Path:
+    """Where the trained model `method` is: "lite" ships in the package."""
+    return _LITE if method == "lite" else Path(method).expanduser()

@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from rfijax.flagging.batching import bucket
+from rfijax.flagging.batching import padded_size
 
 
 class Span(NamedTuple):
@@ -22,11 +22,6 @@ class Span(NamedTuple):
 class Tiling(NamedTuple):
     window: tuple[int, int]  # every tile's shape, so that they share one compiled program
     tiles: list[tuple[Span, Span]]
-
-
-def padded_size(size: int, stride: int) -> int:
-    """The multiple of `stride`, shared with similar sizes, to which an axis of `size` is padded."""
-    return bucket(-(-size // stride)) * stride
 
 
 def tile(shape: tuple[int, int], *, stride: int, reach: int, samples: int) -> Tiling:

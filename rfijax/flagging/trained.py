@@ -17,12 +17,12 @@ import numpy as np
 from rfijax.classical import knn
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.flagging import tiling
-from rfijax.flagging.batching import padded
+from rfijax.flagging.batching import padded, padded_size
+from rfijax.flagging.lite import LiteMethod
+from rfijax.flagging.method import MISSING_SCORE, ScoringMethod, log_odds_threshold
 from rfijax.models import registry, saved, scaling
 from rfijax.models.layers import Variables
 from rfijax.models.network import Network
-
-MISSING_SCORE = -1e4
 
 # Samples in one call, on the CPU and on an accelerator. The number of waterfalls in a call depends on their shape
 # alone, so that a mask cannot depend on the batch, even by rounding.
@@ -50,8 +50,7 @@ class Trained:
         return self._map(data, missing, np.float32, lambda score, absent: np.where(absent, MISSING_SCORE, score))
 
     def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
-        # The sensitivity's square multiplies the odds.
-        threshold = -2 * math.log(sensitivity)
+        threshold = log_odds_threshold(sensitivity)
         return self._map(data, missing, bool, lambda score, absent: (score > threshold) & ~absent)
 
     def _map(
@@ -59,7 +58,7 @@ class Trained:
     ) -> np.ndarray:
         extent = data.shape[-2], data.shape[-1]
         images, absent = data.reshape(-1, *extent), missing.reshape(-1, *extent)
-        canvas = [tiling.padded_size(size, self.stride) for size in extent]
+        canvas = [padded_size(size, self.stride) for size in extent]
         shape = (max(_for_device(_IMAGE_CALL) // math.prod(canvas), 1), *canvas)
         result: np.ndarray = np.empty(images.shape, dtype)
 
@@ -74,7 +73,7 @@ class Trained:
         return result.reshape(data.shape)
 
 
-def load(path: str | os.PathLike[str]) -> Trained:
+def load(path: str | os.PathLike[str]) -> ScoringMethod:
     """The model saved in the file or work folder `path`. It is read again only if the file has changed."""
     file = saved.locate(path).resolve()
     status = file.stat()
@@ -82,7 +81,7 @@ def load(path: str | os.PathLike[str]) -> Trained:
 
 
 @functools.lru_cache(maxsize=4)
-def _load(file: Path, _version: tuple[int, ...]) -> Trained:
+def _load(file: Path, _version: tuple[int, ...]) -> ScoringMethod:
     model = saved.load(file)
     try:
         return from_model(model)
@@ -90,23 +89,30 @@ def _load(file: Path, _version: tuple[int, ...]) -> Trained:
         raise RfijaxError(f"{file}: {error}") from error
 
 
-def from_model(model: saved.SavedModel) -> Trained:
+def from_model(model: saved.SavedModel) -> ScoringMethod:
     """The method that flags with `model`."""
+    scaling.check_fit(model.scaling, model.name)
     planes = scaling.planes(model.scaling)
     if model.name == "knn":
-        stride, scorer = 1, _knn_scorer(model, planes)
-    else:
-        network = registry.build(model.name, model.settings, registry.compute_dtype())
-        sample = jax.ShapeDtypeStruct((1, planes) if network.pointwise else (1, 1, 1, planes), jnp.float32)
-        _check_arrays(model, jax.eval_shape(network.init, jax.random.key(0), sample))
-        network, variables = network.folded(model.arrays)
-        stride = network.stride
-        scorer = functools.partial(_by_samples if network.pointwise else _by_tiles, network, _place(network, variables))
+        scorer = _knn_scorer(model, planes)
+        return Trained(model.name, _settings(model), model.scaling, 1, scorer)
+    network = registry.build(model.name, model.settings, registry.compute_dtype())
+    sample = jax.ShapeDtypeStruct((1, planes) if network.pointwise else (1, 4, 4, planes), jnp.float32)
+    _check_arrays(model, jax.eval_shape(network.init, jax.random.key(0), sample))
+    network, variables = network.folded(model.arrays)
+    variables = _place(network, variables)
+    if model.name == "lite":
+        copies = {device: jax.device_put(variables, device) for device in jax.local_devices()}
+        return LiteMethod(model.name, _settings(model), network, copies)
+    scorer = functools.partial(_by_samples if network.pointwise else _by_tiles, network, variables)
+    return Trained(model.name, _settings(model), model.scaling, network.stride, scorer)
+
+
+def _settings(model: saved.SavedModel) -> dict[str, Any]:
     digest = hashlib.sha256()
     for array in jax.tree.leaves(model.arrays):
         digest.update(np.ascontiguousarray(array).data)
-    settings = {**model.settings, "scaling": model.scaling, "weights": digest.hexdigest()[:16]}
-    return Trained(model.name, settings, model.scaling, stride, scorer)
+    return {**model.settings, "scaling": model.scaling, "weights": digest.hexdigest()[:16]}
 
 
 def _check_arrays(model: saved.SavedModel, expected: Any) -> None:

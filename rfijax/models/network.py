@@ -18,6 +18,7 @@ class Network(nn.Module):
     width: int = 64  # channels of the first layer
 
     pointwise: ClassVar[bool] = False
+    patch: ClassVar[int] = 1  # the side of the square of samples that each position of the input stands for
 
     @property
     def stride(self) -> int:

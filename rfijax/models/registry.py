@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from rfijax.errors import UsageError
 from rfijax.models.lenet import LeNet
+from rfijax.models.lite.network import Lite
 from rfijax.models.network import Network
 from rfijax.models.rfinet import RFINet
 from rfijax.models.unet import UNet
@@ -17,6 +18,7 @@ NETWORKS: dict[str, type[Network]] = {
     "rfinet": RFINet,
     "unet": UNet,
     "lenet": LeNet,
+    "lite": Lite,
 }
 
 _EXPECTED = {bool: "true or false", int: "a positive whole number", float: "at least 0 and below 1"}

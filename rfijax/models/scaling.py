@@ -9,6 +9,7 @@ from jax import lax
 
 from rfijax.classical import ranks
 from rfijax.errors import UsageError
+from rfijax.models.lite import inputs as lite
 
 DEFAULT = "asinh"
 
@@ -26,11 +27,25 @@ def scale(data: jax.Array, missing: jax.Array, kind: str = DEFAULT) -> jax.Array
     """The float32 planes [time, freq, planes] of one whole waterfall, real or complex [time, freq].
 
     `missing` samples enter no statistic, and appending missing rows or columns changes nothing. Every `kind` but
-    "raw" is independent of the data's unit. Works under `jit` and `vmap`.
+    "raw" is independent of the data's unit. Works under `jit` and `vmap`. "lite" has a vector for each patch of
+    4 x 4 samples instead.
     """
     valid = ~jnp.asarray(missing)
     data = jnp.asarray(data, jnp.complex64 if jnp.iscomplexobj(data) else jnp.float32)
-    return jnp.stack(_kind(kind).apply(jnp.where(valid, data, 0), valid), -1).astype(jnp.float32)
+    scaled = _kind(kind).apply(jnp.where(valid, data, 0), valid)
+    return jnp.stack(scaled, -1).astype(jnp.float32) if isinstance(scaled, list) else scaled
+
+
+def check_fit(kind: str, model: str) -> None:
+    """Refuse an unknown `kind`, or one that `model` cannot read."""
+    _kind(kind)
+    if (kind == "lite") != (model == "lite"):
+        raise UsageError(f"the model '{model}' cannot have the scaling '{kind}': lite has a scaling of its own")
+
+
+def multiple(kind: str) -> int:
+    """What both sizes of a waterfall must divide by, for `kind`."""
+    return _kind(kind).multiple
 
 
 def planes(kind: str) -> int:
@@ -121,7 +136,8 @@ def _median(x: jax.Array, where: jax.Array, axes: tuple[int, ...]) -> jax.Array:
 
 class _Kind(NamedTuple):
     planes: int
-    apply: Callable[[jax.Array, jax.Array], list[jax.Array]]
+    apply: Callable[[jax.Array, jax.Array], list[jax.Array] | jax.Array]
+    multiple: int = 1
 
 
 KINDS = {
@@ -129,6 +145,7 @@ KINDS = {
     "raw": _Kind(1, _raw),
     "amplitude_phase": _Kind(2, _amplitude_phase),
     "amplitude": _Kind(1, _amplitude),
+    "lite": _Kind(lite.DEPTH, lambda data, valid: lite.inputs(data[None], ~valid[None]), lite.BLOCK),
 }
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _GROUPS = {"model_settings": "model", "dataset_options": "dataset"}
 _CHOICES = {
     "dtype": ("auto", "float32", "bfloat16"),
-    "optimizer": ("adam", "sgd"),
+    "optimizer": ("adam", "sgd", "muon"),
     "schedule": ("constant", "staircase", "cosine"),
     "export": ("last", "best"),
 }
@@ -85,6 +85,7 @@ def check(config: "ConfigDict") -> None:
     _require(config, _NOT_NEGATIVE, lambda value: 0 <= value < math.inf, "0 or more")
     _require(config, _SHARES, lambda value: value <= 1, "at most 1")
     _require(config, ["seed", "num_steps"], lambda value: value < 2**31, "below 2**31")
+    _require(config, ["stream"], lambda value: not value or config.model == "lite", "false for any model but lite")
     _require(config, ["crop"], lambda value: not value or _is_shape(value), "two sizes, time and frequency, or ()")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfijax.errors import UsageError
 from rfijax.models.network import Network
-from rfijax.training import devices, feeds, steps
+from rfijax.training import devices, feeds, steps, stream
 from rfijax.training.items import Items
 from rfijax.training.metrics import Counts
 from rfijax.training.order import Order
@@ -23,14 +23,23 @@ _EVAL_SAMPLES = 1024  # a pointwise model's validation batch, on each device
 class Engine:
     """Runs training steps and scores weights. Reads and writes no file."""
 
-    def __init__(self, config: "ConfigDict", model: Network, items: Items) -> None:
-        crop = _checked_crop(config.crop, items.labels.shape[1:])
-        slack = tuple(size - part for size, part in zip(items.labels.shape[1:], crop, strict=False))
-        order = Order(config.seed, len(items.labels), config.batch_size, slack)
-        self.steps_per_epoch = order.steps_per_epoch
+    def __init__(
+        self, config: "ConfigDict", model: Network, items: Items | None, start: Variables | None = None
+    ) -> None:
+        """Without `items`, it trains on fresh scenes. Without `start`, the weights start at random."""
+        self._feed: feeds.Feed
+        if items is None:
+            self._feed, item_shape = stream.Stream(config.seed, config.batch_size), stream.ITEM_SHAPE
+            self.steps_per_epoch, self.streamed = config.num_steps, True
+        else:
+            crop = _checked_crop(config.crop, items.labels.shape[1:], model)
+            slack = tuple(size - part for size, part in zip(items.labels.shape[1:], crop, strict=False))
+            order = Order(config.seed, len(items.labels), config.batch_size, slack)
+            self.steps_per_epoch = order.steps_per_epoch
+            self.streamed = sum(array.nbytes for array in items) > config.device_memory_mb << 20
+            self._feed = (feeds.Streamed if self.streamed else feeds.Resident)(items, order, crop)
+            item_shape = (*crop, *items.features.shape[1 + len(crop) :])
         self.steps_per_dispatch: int = config.steps_per_dispatch or _steps_per_dispatch(model)
-        self.streamed = sum(array.nbytes for array in items) > config.device_memory_mb << 20
-        self._feed: feeds.Feed = (feeds.Streamed if self.streamed else feeds.Resident)(items, order, crop)
         self._eval_batch = jax.device_count() * (_EVAL_SAMPLES if model.pointwise else 1)
         if jax.default_backend() != "cpu":
             self._eval_batch = max(self._eval_batch, config.batch_size)
@@ -38,10 +47,9 @@ class Engine:
         tx = steps.optimizer(config)
         step = partial(steps.train_step, model, tx, config.seed)
         jit = partial(jax.jit, out_shardings=devices.replicated())
-        item_shape = (*crop, *items.features.shape[1 + len(crop) :])
         # This runs once, and optimising a random generator for each layer would take longer than running it.
         self.initial_state = jit(
-            partial(steps.initial_state, model, tx, config.seed, item_shape),
+            partial(steps.initial_state, model, tx, config.seed, item_shape, start),
             compiler_options={"xla_backend_optimization_level": 0},
         )
         self.all_finite = jit(steps.all_finite)
@@ -79,8 +87,10 @@ def _steps_per_dispatch(model: Network) -> int:
     return 250 if model.pointwise else 10
 
 
-def _checked_crop(crop: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+def _checked_crop(crop: tuple[int, ...], shape: tuple[int, ...], model: Network) -> tuple[int, ...]:
     """`crop`, cut down to items of this shape."""
     if crop and not shape:
         raise UsageError("config.crop is for image models; this model sees one sample at a time")
+    if crop and model.patch > 1:
+        raise UsageError("config.crop is not for lite; set the data set's times and channels instead")
     return tuple(min(part, size) for part, size in zip(crop, shape, strict=False))

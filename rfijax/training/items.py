@@ -58,6 +58,8 @@ def prepare(examples: Iterable[Example], kind: str, *, pointwise: bool, scratch:
         for data, missing, truth in examples:
             if missing.all():
                 continue
+            ends = [(0, -size % scaling.multiple(kind)) for size in data.shape]
+            data, missing, truth = np.pad(data, ends), np.pad(missing, ends, constant_values=True), np.pad(truth, ends)
             features = np.asarray(_scale(data, missing, kind))
             labels = np.where(missing, IGNORED, truth).astype(np.uint8)
             if pointwise:
@@ -69,10 +71,8 @@ def prepare(examples: Iterable[Example], kind: str, *, pointwise: bool, scratch:
             raise RfijaxError("a split of the data has nothing to learn from or to score: all its samples are missing")
         if len(shapes) > 1:
             raise UsageError(f"the waterfalls of a split must have one shape, not {sorted(shapes)}")
-        (shape,) = shapes
-        return Items(
-            _mapped(feature_file, np.float32, (*shape, scaling.planes(kind))), _mapped(label_file, np.uint8, shape)
-        )
+        item_shape = features.shape[1:] if pointwise else features.shape
+        return Items(_mapped(feature_file, np.float32, item_shape), _mapped(label_file, np.uint8, *shapes))
 
 
 def _mapped(file: IO[bytes], dtype: type, item_shape: tuple[int, ...]) -> np.ndarray:

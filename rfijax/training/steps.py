@@ -1,5 +1,6 @@
 """The pure part of training: the state, the optimiser, the loss, and the functions that are compiled."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,8 @@ import optax
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-CLEAN, RFI, IGNORED = 0, 1, 2  # the values of a label
+CLEAN, RFI, IGNORED, SKY = range(4)  # the values of a label. SKY is clean, and holds a line or a pulse.
+_SKY_WEIGHT = 4.0
 
 Batch = tuple[jax.Array, jax.Array]  # features [batch, ..., channel] and labels [batch, ...]
 Variables = dict[str, Any]  # "params" and, with batch norm, "batch_stats"
@@ -37,21 +39,41 @@ def schedule(config: "ConfigDict") -> optax.Schedule:
 
 def optimizer(config: "ConfigDict") -> optax.GradientTransformation:
     rate = schedule(config)
-    rule = optax.adam(rate, config.momentum) if config.optimizer == "adam" else optax.sgd(rate, config.momentum)
+    rule = {"adam": optax.adam, "sgd": optax.sgd, "muon": _muon}[config.optimizer](rate, config.momentum)
     clip = optax.clip_by_global_norm(config.clip_norm)
     penalty = optax.add_decayed_weights(config.l2, lambda tree: jax.tree.map(lambda w: w.shape[:2] == (3, 3), tree))
     return optax.chain(clip if config.clip_norm else optax.identity(), penalty if config.l2 else optax.identity(), rule)
 
 
-def initial_state(model: nn.Module, tx: optax.GradientTransformation, seed: int, item_shape: tuple[int, ...]) -> State:
-    variables = model.init(jax.random.key(seed), jnp.zeros((1, *item_shape)), train=False)
+def _muon(rate: optax.Schedule, momentum: float) -> optax.GradientTransformation:
+    """Orthogonalised momentum for the kernels with at least 16 inputs and outputs, and Adam for the rest."""
+    from optax import contrib
+
+    def as_matrix(weights: jax.Array) -> contrib.MuonDimensionNumbers | None:
+        wide = weights.ndim == 4 and min(weights.shape[2:]) >= 16
+        return contrib.MuonDimensionNumbers((0, 1, 2), 3) if wide else None
+
+    layout = functools.partial(jax.tree.map, as_matrix)
+    return contrib.muon(
+        rate, beta=momentum, weight_decay=0.02, consistent_rms=0.2, adam_b2=0.99, muon_weight_dimension_numbers=layout
+    )
+
+
+def initial_state(
+    model: nn.Module,
+    tx: optax.GradientTransformation,
+    seed: int,
+    item_shape: tuple[int, ...],
+    start: Variables | None = None,
+) -> State:
+    variables = start or model.init(jax.random.key(seed), jnp.zeros((1, *item_shape)), train=False)
     return State(jnp.zeros((), jnp.int32), dict(variables), tx.init(variables["params"]))
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    """Each sample's two-class softmax cross-entropy, in float32. It is 0 where the label is IGNORED."""
+    """Each sample's two-class softmax cross-entropy, in float32. It is 0 where IGNORED, and counts more on SKY."""
     losses = optax.sigmoid_binary_cross_entropy(_log_odds(logits), (labels == RFI).astype(jnp.float32))
-    return jnp.where(labels == IGNORED, 0, losses)
+    return jnp.where(labels == IGNORED, 0, jnp.where(labels == SKY, _SKY_WEIGHT * losses, losses))
 
 
 def train_step(
@@ -101,7 +123,9 @@ def eval_step(model: nn.Module, variables: Variables, batch: Batch) -> tuple[jax
     features, labels = batch
     logits: Any = model.apply(variables, features, train=False)
     mask = _log_odds(logits) > 0
-    counts = [(side & (labels == label)).sum() for side in (mask, ~mask) for label in (RFI, CLEAN)]
+    counts = [
+        (side & kind).sum() for side in (mask, ~mask) for kind in (labels == RFI, (labels == CLEAN) | (labels == SKY))
+    ]
     return cross_entropy(logits, labels).sum(), jnp.stack(counts)
 
 

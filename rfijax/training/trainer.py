@@ -14,14 +14,15 @@ from rfijax.classical import knn
 from rfijax.datasets import loading
 from rfijax.datasets.dataset import Source
 from rfijax.errors import RfijaxError, UsageError
+from rfijax.flagging import methods, trained
 from rfijax.models import registry, saved, scaling
 from rfijax.models.network import Network
 from rfijax.training import config as configuration
-from rfijax.training import devices, items, loop, workdir
+from rfijax.training import devices, items, loop, stream, workdir
 from rfijax.training.engine import Engine
 from rfijax.training.evaluation import evaluate
 from rfijax.training.progress import Reporter
-from rfijax.training.steps import IGNORED, RFI
+from rfijax.training.steps import IGNORED, RFI, Variables
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -59,7 +60,7 @@ def train(
     folder = Path(folder).expanduser()
     reporter = Reporter(quiet or not devices.is_leader())
     configuration.check(config)
-    scaling.planes(config.scaling)
+    scaling.check_fit(config.scaling, config.model)
     model = _network(config)
     if sources is None:
         loading.configure(config.dataset, **config.dataset_options)
@@ -146,16 +147,32 @@ def _fit_network(
         examples = reporter.reading("scaling", source)
         return items.prepare(examples, config.scaling, pointwise=model.pointwise, scratch=folder)
 
-    engine = Engine(config, model, prepare(source))
+    engine = Engine(config, model, None if config.stream else prepare(source), _starting_weights(config))
     parameters = sum(leaf.size for leaf in jax.tree.leaves(engine.abstract_state().variables["params"]))
+    place = "streamed from disk" if engine.streamed else "kept on the device"
+    supply = f"{len(source)} waterfalls, {place}; {engine.steps_per_epoch} steps an epoch"
     reporter.say(
         f"{config.model}: {parameters:,} parameters in {jnp.dtype(model.dtype).name} on {jax.device_count()} x "
-        f"{jax.devices()[0].device_kind}; {len(source)} waterfalls, "
-        f"{'streamed from disk' if engine.streamed else 'kept on the device'}; {engine.steps_per_epoch} steps an epoch"
+        f"{jax.devices()[0].device_kind}; {'fresh scenes' if config.stream else supply}"
     )
+    if config.stream:
+        return loop.fit(config, engine, stream.validation(config.seed, config.eval_examples), folder, reporter)
     if validation is None:
         reporter.say("there is no validation split, so the last weights will be exported")
     return loop.fit(config, engine, None if validation is None else prepare(validation), folder, reporter)
+
+
+def _starting_weights(config: "ConfigDict") -> Variables | None:
+    if not config.start_from:
+        return None
+    start = saved.load(methods.model_path(config.start_from))
+    trained.from_model(start)  # refuses arrays that do not fit its settings
+    if (start.name, start.settings, start.scaling) != (config.model, config.model_settings, config.scaling):
+        raise UsageError(
+            f"{config.start_from} is a {start.name} with the settings {start.settings} and the scaling "
+            f"'{start.scaling}'; the config must have the same"
+        )
+    return dict(start.arrays)
 
 
 def _fit_knn(config: "ConfigDict", source: Source, folder: Path, reporter: Reporter) -> loop.Fitted:

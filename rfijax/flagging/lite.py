@@ -1,0 +1,76 @@
+"""Flags with a `lite` model: one pass of the network for all the polarisations of a baseline."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from rfijax.flagging import tiling
+from rfijax.flagging.batching import map_chunks
+from rfijax.flagging.method import MISSING_SCORE, log_odds_threshold
+from rfijax.models.layers import Variables
+from rfijax.models.lite.inputs import BLOCK, PATCH, inputs
+from rfijax.models.network import Network
+
+TILE_SAMPLES = 2**24  # the network takes about 40 bytes for each
+
+
+@dataclass(frozen=True)
+class LiteMethod:
+    """A `ScoringMethod`."""
+
+    name: str
+    settings: Mapping[str, Any]
+    network: Network
+    variables: Mapping[jax.Device, Variables]
+
+    def score(self, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        return np.where(missing, np.float32(MISSING_SCORE), self._map(data, missing, None))
+
+    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
+        return self._map(data, missing, np.float32(log_odds_threshold(sensitivity)))
+
+    def _map(self, data: np.ndarray, missing: np.ndarray, threshold: np.float32 | None) -> np.ndarray:
+        """[batch, 1, time, freq]: the log odds, or where they exceed `threshold`."""
+        dtype = np.float32 if threshold is None else bool
+
+        def run(data: np.ndarray, missing: np.ndarray, device: jax.Device) -> Any:
+            variables, arrays = self.variables[device], jax.device_put((data, missing), device)
+            shape = data.shape[2], data.shape[3]
+            if shape[0] * shape[1] <= TILE_SAMPLES:
+                return _whole(self.network, variables, *arrays, threshold)
+            patches, result = _inputs(*arrays), np.empty((len(data), 1, *shape), dtype)
+            # Tiles start on the network's grid, which a waterfall's far edge need not lie on.
+            grid = tuple(-(-size // self.network.stride) * self.network.stride for size in shape)
+            window, tiles = tiling.tile(
+                grid, stride=self.network.stride, reach=self.network.reach, samples=TILE_SAMPLES
+            )
+            for rows, columns in tiles:
+                spans = zip((rows, columns), window, strict=True)
+                part = patches[:, *(slice(span.start // PATCH, (span.start + size) // PATCH) for span, size in spans)]
+                found = np.asarray(_decided(self.network, variables, part, threshold))
+                result[..., rows.kept, columns.kept] = found[..., rows.inner, columns.inner]
+            return result
+
+        return map_chunks(run, data, missing, multiple=BLOCK, dtype=dtype)
+
+
+_inputs = jax.jit(jax.vmap(inputs))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _decided(network: Network, variables: Variables, patches: jax.Array, threshold: jax.Array | None) -> jax.Array:
+    logits: Any = network.apply(variables, patches)
+    odds = logits[:, None, ..., 1]
+    return odds if threshold is None else odds > threshold
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _whole(
+    network: Network, variables: Variables, data: jax.Array, missing: jax.Array, threshold: jax.Array | None
+) -> jax.Array:
+    # As one program, the inputs are never packed into the array that training stores.
+    return _decided(network, variables, _inputs(data, missing), threshold)

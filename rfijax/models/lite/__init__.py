@@ -1,0 +1,1 @@
+"""The default flagger: robust statistics of a waterfall, and the small network that reads them."""

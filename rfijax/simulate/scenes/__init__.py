@@ -1,0 +1,1 @@
+"""Widely randomised scenes, from which the default flagger learns. Strengths are in noise sigmas."""

@@ -12,10 +12,10 @@ def get_config() -> ConfigDict:
     config = base.get_config()
     config.model_settings = {"width": 4}
     config.crop = (64, 32)
-    config.num_steps = 6000
-    config.learning_rate = 1e-2
+    config.num_steps = 8000
+    config.learning_rate = 2e-2
     config.schedule = "cosine"
     config.warmup = 0.05
-    config.eval_every = 1000
+    config.eval_every = 2000
     config.checkpoint_every = 500
     return config

@@ -75,6 +75,7 @@ def test_help_and_wrong_usage_import_nothing_heavy_and_write_nothing(tmp_path):
         ["flag", "a.npy", "--platform=abacus"],
         ["flag", "a.npy", "b[red].npy", "--output=a.npy"],
         ["flag", "a.npy", "other/a.npy", "--output=masks"],
+        ["flag", "a.npy", "--protect=1416:1419"],
         ["restore"],
         ["demo", "extra"],
     ]

@@ -36,7 +36,8 @@ def test_the_mask_file_records_how_it_was_made(path):
     with h5py.File(summary.output) as file:
         assert (file.attrs["format_version"], file.attrs["rfijax_version"]) == (1, rfijax.__version__)
         assert file.attrs["method"] == "threshold"
-        assert json.loads(file.attrs["settings"]) == {"level": 100, "sensitivity": 2}
+        settings = json.loads(file.attrs["settings"])
+        assert settings == {"level": 100, "sensitivity": 2, "protect": [], "protect_hydrogen": True}
         assert file.attrs["fingerprint"] == "sha256:" + hashlib.sha256(content).hexdigest()
 
 
@@ -89,6 +90,12 @@ def test_a_mask_that_does_not_fit_on_the_disk_leaves_nothing(path, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("sensitivity", "warned"), [(2, False), (40, True)])
+def test_the_summary_warns_when_more_than_half_is_flagged(path, sensitivity, warned):
+    summary = rfijax.flag_file(path, method=Threshold(), sensitivity=sensitivity)
+    assert ("warning: more than half" in str(summary)) == bool(json.loads(summary.as_json())["warning"]) == warned
 
 
 def test_a_dry_run_counts_and_writes_nothing(path, tmp_path):

@@ -17,6 +17,7 @@ from rfijax.cli import parsing
 from rfijax.cli.method_flags import define_method, load_method
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.flagging.files import flag_file
+from rfijax.flagging.protection import Protection
 from rfijax.formats.masks import mask_path
 from rfijax.report.progress import show_progress
 
@@ -24,6 +25,15 @@ from rfijax.report.progress import show_progress
 def main(argv: Sequence[str]) -> int:
     values = flags.FlagValues()
     define_method(values)
+    flags.DEFINE_multi_string(
+        "protect",
+        [],
+        "A range such as 1416:1419MHz, in which steady lines are kept and only bursts are flagged. Repeatable.",
+        flag_values=values,
+    )
+    flags.DEFINE_bool(
+        "protect_hydrogen", True, "Protect 1419.4:1421.4MHz too; --noprotect_hydrogen does not.", flag_values=values
+    )
     flags.DEFINE_string(
         "output",
         None,
@@ -37,6 +47,7 @@ def main(argv: Sequence[str]) -> int:
     if not paths:
         raise UsageError("name at least one file to flag; see `rfijax flag --help`")
     output = _checked_output(values.output, paths)
+    protection = Protection.of(values.protect, values.protect_hydrogen)
     method = load_method(values)
 
     status = 0
@@ -48,6 +59,8 @@ def main(argv: Sequence[str]) -> int:
                     method=method,
                     output=output,
                     sensitivity=values.sensitivity,
+                    protect=protection.ranges,
+                    protect_hydrogen=protection.hydrogen,
                     dry_run=values.dry_run,
                     progress=progress,
                 )

@@ -9,6 +9,7 @@ from rfijax.errors import UsageError
 from rfijax.flagging.method import Method
 from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.flagging.missing import find_missing
+from rfijax.flagging.protection import Protection, Ranges, spare_lines
 
 
 def flag(
@@ -19,6 +20,8 @@ def flag(
     freqs: Any = None,
     pol_axis: int | None = None,
     sensitivity: float = 1.0,
+    protect: Ranges = (),
+    protect_hydrogen: bool = True,
 ) -> np.ndarray:
     """Flag the interference in one or many waterfalls.
 
@@ -30,20 +33,26 @@ def flag(
         freqs: the channels' frequencies [freq] in Hz, in either order.
         pol_axis: the leading axis, if any, along which new detections are shared.
         sensitivity: above 1 flags more, below 1 flags less.
+        protect: frequency ranges in which steady lines are kept and only bursts are flagged: a pair in Hz, a string
+            such as "1416:1419MHz", or several of either. It needs `freqs`.
+        protect_hydrogen: also protect the Milky Way's hydrogen, 1419.4 to 1421.4 MHz, if `freqs` is given.
 
     Returns:
         A bool NumPy array of `data`'s shape: the detections, `flags` and the missing samples.
     """
     data, flags = _checked_arrays(data, flags)
     check_sensitivity(sensitivity)
-    order = slice(None, None, -1 if _descends(freqs, data.shape[-1]) else 1)
+    freqs = _checked_freqs(freqs, data.shape[-1])
+    protected = Protection.of(protect, protect_hydrogen).channels(freqs)
     pol_axis = _checked_pol_axis(pol_axis, data.ndim)
     flagger = resolve(method)
     mask = find_missing(data, flags)
     if data.size:
         views = [x[..., None, :, :] if pol_axis is None else np.moveaxis(x, pol_axis, -3) for x in (data, mask)]
+        order = slice(None, None, -1 if freqs is not None and freqs[0] > freqs[-1] else 1)
         values, missing = (view[..., order] for view in views)
-        missing |= _detections(flagger, values, missing, float(sensitivity))
+        channels = np.logical_or.reduce(list(protected.values()))[order] if protected else None
+        missing |= _detections(flagger, values, missing, float(sensitivity), channels)
     return mask
 
 
@@ -64,12 +73,17 @@ def single_precision(data: np.ndarray) -> np.ndarray:
     return data.astype(dtype, copy=False)
 
 
-def _detections(method: Method, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
-    """[..., 1, time, freq]: what `method` finds in any polarisation of [..., pol, time, freq]."""
+def _detections(
+    method: Method, data: np.ndarray, missing: np.ndarray, sensitivity: float, protected: np.ndarray | None
+) -> np.ndarray:
+    """[..., 1, time, freq]: what `method` finds in any polarisation of [..., pol, time, freq], less protected lines."""
     stack = (-1, *data.shape[-3:])
-    found = method.detect(single_precision(data).reshape(stack), missing.reshape(stack), sensitivity)
+    values, missing = single_precision(data).reshape(stack), missing.reshape(stack)
+    found = method.detect(values, missing, sensitivity)
     if found.shape[1] > 1:
-        found = found.any(1)
+        found = found.any(1, keepdims=True)
+    if protected is not None:
+        found = spare_lines(found, values, missing, protected)
     return found.reshape(*data.shape[:-3], 1, *data.shape[-2:])
 
 
@@ -90,13 +104,13 @@ def _checked_arrays(data: Any, flags: Any) -> tuple[np.ndarray, np.ndarray | Non
     return data, flags if masked is None else flags | masked
 
 
-def _descends(freqs: Any, channels: int) -> bool:
+def _checked_freqs(freqs: Any, channels: int) -> np.ndarray | None:
     if freqs is None:
-        return False
+        return None
     freqs = np.asarray(freqs, float)
     if freqs.shape != (channels,):
         raise UsageError(f"freqs must have shape ({channels},), one for each channel, not {freqs.shape}")
-    return channels > 1 and bool(freqs[0] > freqs[-1])
+    return freqs
 
 
 def _checked_pol_axis(pol_axis: int | None, ndim: int) -> int | None:

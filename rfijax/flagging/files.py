@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rfijax.errors import RfijaxError
+from rfijax.errors import RfijaxError, UsageError
 from rfijax.flagging.arrays import check_sensitivity, flag
 from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
+from rfijax.flagging.protection import Protection, Range, Ranges
 from rfijax.formats import Block, masks, open_observation
 from rfijax.formats.observation import FlagStore, Placement
 from rfijax.report.summary import Summary
@@ -25,6 +26,8 @@ def flag_file(
     method: MethodLike = DEFAULT_METHOD,
     output: str | os.PathLike[str] | None = None,
     sensitivity: float = 1.0,
+    protect: Ranges = (),
+    protect_hydrogen: bool = True,
     dry_run: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Summary:
@@ -38,6 +41,7 @@ def flag_file(
         method: a method's name, or the path of a trained model or its work folder.
         output: where to write the mask instead: a file, or a folder that exists. A Measurement Set is then left alone.
         sensitivity: above 1 flags more, below 1 flags less.
+        protect, protect_hydrogen: where steady lines are kept, as for `rfijax.flag`.
         dry_run: count the flags, and write nothing.
         progress: called with the samples done and their total, at the start and after each block.
 
@@ -45,9 +49,11 @@ def flag_file(
         RfijaxError: the file cannot be read, or the result cannot be written.
     """
     check_sensitivity(sensitivity)
+    protection = Protection.of(protect, protect_hydrogen)
     flagger = resolve(method)
     path, started = Path(path), time.perf_counter()
     done = before = after = 0
+    protected: set[Range] = set()
     with open_observation(path) as observation, contextlib.ExitStack() as stack:
         update, target = None, None
         if dry_run:
@@ -58,12 +64,24 @@ def flag_file(
         else:
             target = _mask_target(path, output)
             settings = {**flagger.settings, "sensitivity": float(sensitivity)}
+            settings |= {"protect": protection.ranges, "protect_hydrogen": bool(protect_hydrogen)}
             write = stack.enter_context(masks.create_mask(target, observation, flagger.name, settings))
 
         def flag_block(block: Block) -> np.ndarray:
             nonlocal done, before, after
+            try:
+                protected.update(protection.channels(block.freqs))
+            except UsageError as error:
+                raise UsageError(f"{path}: {error}") from None
             mask = flag(
-                block.data, method=flagger, flags=block.flags, freqs=block.freqs, pol_axis=1, sensitivity=sensitivity
+                block.data,
+                method=flagger,
+                flags=block.flags,
+                freqs=block.freqs,
+                pol_axis=1,
+                sensitivity=sensitivity,
+                protect=protection.ranges,
+                protect_hydrogen=protect_hydrogen,
             )
             padding = mask.size - block.place.samples
             done += block.place.samples
@@ -84,6 +102,7 @@ def flag_file(
         samples=done,
         flagged_before=before,
         flagged_after=after,
+        protected=tuple(sorted(protected)),
         output=target,
         backup=update.backup if update else None,
         seconds=round(time.perf_counter() - started, 3),

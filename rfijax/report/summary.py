@@ -16,12 +16,21 @@ class Summary:
     samples: int
     flagged_before: int  # by the file's own flags
     flagged_after: int
+    protected: tuple[tuple[float, float], ...]  # the protected ranges that the file's band overlaps, in Hz
     output: Path | None  # the mask file, or the file itself; None after a dry run
     backup: str | None  # the flag version that holds the earlier flags, if they were updated in place
     seconds: float
 
+    @property
+    def warning(self) -> str | None:
+        if 2 * self.flagged_after <= self.samples:
+            return None
+        if 2 * self.flagged_before > self.samples:
+            return "more than half of the data is flagged, as it already was"
+        return "more than half of the data is flagged; look at the mask, and consider a lower sensitivity"
+
     def as_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self), default=str)
+        return json.dumps({**dataclasses.asdict(self), "warning": self.warning}, default=str)
 
     def __str__(self) -> str:
         if self.output is None:
@@ -31,9 +40,12 @@ class Summary:
         else:
             written = f"FLAG updated; `rfijax restore` puts back the earlier flags, saved as {self.backup}"
         before, after = (count / self.samples for count in (self.flagged_before, self.flagged_after))
-        return (
-            f"{self.file} ({self.format}, {self.column})\n"
-            f"  {self.method}: {before:.2%} -> {after:.2%} of {self.samples:,} samples flagged, "
-            f"in {self.seconds:.1f} s\n"
-            f"  {written}"
+        ranges = ", ".join(f"{low / 1e6:.10g} to {high / 1e6:.10g} MHz" for low, high in self.protected)
+        lines = (
+            f"{self.file} ({self.format}, {self.column})",
+            f"{self.method}: {before:.2%} -> {after:.2%} of {self.samples:,} samples flagged, in {self.seconds:.1f} s",
+            ranges and f"steady lines protected: {ranges}",
+            written,
+            self.warning and f"warning: {self.warning}",
         )
+        return "\n  ".join(filter(None, lines))

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from rfijax.classical.fusion import added
+
 _BIN = 3
 
 
@@ -19,7 +21,7 @@ def _convolve(image: jax.Array, taps: np.ndarray, axis: int) -> jax.Array:
     reach = min(len(taps) // 2, size - 1)
     taps = taps[len(taps) // 2 - reach :][: 2 * reach + 1]
     padded = jnp.pad(image, [(reach, reach) if i == axis else (0, 0) for i in range(image.ndim)])
-    return sum((tap * lax.slice_in_dim(padded, i, i + size, axis=axis) for i, tap in enumerate(taps)), jnp.float32(0))
+    return added(tap * lax.slice_in_dim(padded, i, i + size, axis=axis) for i, tap in enumerate(taps))
 
 
 def background(image: jax.Array, ignore: jax.Array) -> jax.Array:

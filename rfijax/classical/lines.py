@@ -36,7 +36,7 @@ class Lines(NamedTuple):
     another, or None where the layouts are the image itself.
     """
 
-    lengths: tuple[Length, Length]
+    lengths: tuple[Length, ...]
     from_image: jax.Array | None = None  # gathers the freq layout
     from_other: tuple[jax.Array, jax.Array] | None = None  # gathers an axis's layout from the other's
     to_image: jax.Array | None = None  # gathers the image from the freq layout

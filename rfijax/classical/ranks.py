@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from rfijax.classical.fusion import added
 from rfijax.classical.windows import running
 
 Axes = int | tuple[int, ...] | None
@@ -11,11 +12,10 @@ Axes = int | tuple[int, ...] | None
 
 def count(mask: jax.Array, axis: Axes = None) -> jax.Array:
     """How many are True, as float32, which XLA sums three times faster than integers. Keeps the reduced axes."""
-    # A reduction reads its operand from memory, whereas adding slices is fused with whatever computes the mask.
     first = 0 if axis is None else axis if isinstance(axis, int) else axis[0]
     parts = max(n for n in range(1, 17) if mask.shape[first] % n == 0)
     step = mask.shape[first] // parts
-    folded = sum(lax.slice_in_dim(mask, i * step, (i + 1) * step, axis=first).astype(jnp.int32) for i in range(parts))
+    folded = added(lax.slice_in_dim(mask, i * step, (i + 1) * step, axis=first).astype(jnp.int32) for i in range(parts))
     return jnp.sum(folded, axis, jnp.float32, keepdims=True)
 
 
@@ -73,7 +73,8 @@ def running_median(values: jax.Array, reach: int) -> jax.Array:
 
     bounds = jnp.broadcast_to(jnp.stack([start, stop])[:, None], (2, 2, size))
     bits = jnp.arange((size - 1).bit_length())[::-1]
-    found = lax.scan(descend, (ranks, bounds, wanted, jnp.zeros_like(wanted)), bits)[0][-1]
+    state: tuple[jax.Array, ...] = ranks, bounds, wanted, jnp.zeros_like(wanted)
+    found = lax.scan(descend, state, bits)[0][-1]
     return jnp.where(n > 0, values[order[found]].mean(0), jnp.nan)
 
 

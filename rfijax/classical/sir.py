@@ -5,9 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from rfijax.classical.fusion import stored
+
 _ETA = np.float32(0.2)
 _MISSING_WEIGHT = np.float32(0.1)
 _CLEAN, _FLAGGED, _MISSING = np.arange(3, dtype=np.uint8)
+
+_Sums = tuple[jax.Array, jax.Array]  # the scores' running total, and its lowest value before that
 
 
 def grow(mask: jax.Array, missing: jax.Array) -> jax.Array:
@@ -16,9 +20,8 @@ def grow(mask: jax.Array, missing: jax.Array) -> jax.Array:
     A `missing` sample weighs as a tenth of an unflagged one, and is False in the result.
     """
     kinds = jnp.where(missing, _MISSING, mask.astype(jnp.uint8))
-    # Besides skipping clean data, a branch with a flat result keeps XLA from transposing it anew for each reader.
-    grown = lax.cond(mask.any(), lambda: _grow_down(_grow_down(kinds).T).T.ravel(), kinds.ravel)
-    return grown.reshape(mask.shape) == _FLAGGED
+    # Flat, or XLA would leave the result transposed and turn it anew for each reader.
+    return stored(_grow_down(_grow_down(kinds).T).T.ravel()).reshape(mask.shape) == _FLAGGED
 
 
 def _grow_down(kinds: jax.Array) -> jax.Array:
@@ -27,7 +30,7 @@ def _grow_down(kinds: jax.Array) -> jax.Array:
     def score(kind: jax.Array) -> jax.Array:
         return jnp.where(kind == _MISSING, (_ETA - 1) * _MISSING_WEIGHT, jnp.where(kind == _FLAGGED, _ETA, _ETA - 1))
 
-    def forward(state: tuple[jax.Array, jax.Array], kind: jax.Array) -> tuple[tuple[jax.Array, ...], ...]:
+    def forward(state: _Sums, kind: jax.Array) -> tuple[_Sums, _Sums]:
         state = state[0] + score(kind), jnp.minimum(*state)
         return state, state
 
@@ -37,5 +40,5 @@ def _grow_down(kinds: jax.Array) -> jax.Array:
         return highest, jnp.where(kind == _MISSING, kind, (highest >= lowest).astype(jnp.uint8))
 
     zeros = jnp.zeros(kinds.shape[1:], jnp.float32)
-    _, (totals, lowest) = lax.scan(forward, (zeros, zeros), kinds)
-    return lax.scan(backward, zeros - jnp.inf, (kinds, totals, lowest), reverse=True)[1]
+    sums: _Sums = lax.scan(forward, (zeros, zeros), kinds)[1]
+    return lax.scan(backward, zeros - jnp.inf, (kinds, *sums), reverse=True)[1]

@@ -28,7 +28,9 @@ def strategy(
     Returns:
         Bool [1, time, freq].
     """
-    found, residual, level = lax.map(lambda pol: _detect(*pol, extent, sensitivity, gaps), (amplitude, missing))
+    found, residual, level = lax.map(
+        lambda pol: _detect(pol[0], pol[1], extent, sensitivity, gaps), (amplitude, missing)
+    )
     mask = grow(found.any(0), missing.all(0))
 
     # The first and last polarisations add up to total intensity. A dead one must not take part.
@@ -60,6 +62,6 @@ def _detect(
         found = sweep(residual, FIRST_THRESHOLD * factor * level / sensitivity, lines)
         return lax.cond(factor > 1, refit, lambda _, *last: last, factor, found, residual, level), None
 
-    start = missing, amplitude, jnp.float32(1)
+    start: tuple[jax.Array, ...] = missing, amplitude, jnp.float32(1)
     (found, residual, level), _ = lax.scan(one_round, start, jnp.array([4, 2, 1], jnp.float32))
     return found & ~missing, residual, level

@@ -38,7 +38,7 @@ def map_chunks(
     size = max((_CPU_CHUNK if on_cpu else _ACCELERATOR_CHUNK) // int(np.prod(shape)), 1)
     if not on_cpu:
         size = min(size, bucket(-(-count // len(devices))))
-    mask = np.empty((count, 1, times, channels), dtype)
+    mask: np.ndarray = np.empty((count, 1, times, channels), dtype)
 
     def run(start: int, device: jax.Device) -> None:
         part = slice(start, start + size)

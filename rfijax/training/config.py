@@ -29,7 +29,7 @@ _POSITIVE = (
     *("eval_examples", "log_every", "checkpoint_every"),
 )
 _NOT_NEGATIVE = (
-    *("seed", "momentum", "clip_norm", "l2", "warmup"),
+    *("seed", "momentum", "clip_norm", "crowding", "l2", "warmup"),
     *("eval_every", "steps_per_dispatch", "device_memory_mb"),
 )
 _SHARES = ("train_fraction", "momentum", "warmup")

@@ -28,6 +28,7 @@ class Engine:
     ) -> None:
         """Without `items`, it trains on fresh scenes. Without `start`, the weights start at random."""
         self._feed: feeds.Feed
+        item_shape: tuple[int, ...]
         if items is None:
             self._feed, item_shape = stream.Stream(config.seed, config.batch_size), stream.ITEM_SHAPE
             self.steps_per_epoch, self.streamed = config.num_steps, True
@@ -45,7 +46,7 @@ class Engine:
             self._eval_batch = max(self._eval_batch, config.batch_size)
 
         tx = steps.optimizer(config)
-        step = partial(steps.train_step, model, tx, config.seed)
+        step = partial(steps.train_step, model, tx, config.seed, crowding=config.crowding)
         jit = partial(jax.jit, out_shardings=devices.replicated())
         # This runs once, and optimising a random generator for each layer would take longer than running it.
         self.initial_state = jit(

@@ -12,8 +12,9 @@ import optax
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-CLEAN, RFI, IGNORED, SKY = range(4)  # the values of a label. SKY is clean, and holds a line or a pulse.
-_SKY_WEIGHT = 4.0
+# The values of a label. SKY is clean, and holds a line or a pulse; STRONG is RFI that would do much harm if left.
+CLEAN, RFI, IGNORED, SKY, STRONG = range(5)
+_EXTRA_WEIGHT = 2.5  # of SKY and STRONG
 
 Batch = tuple[jax.Array, jax.Array]  # features [batch, ..., channel] and labels [batch, ...]
 Variables = dict[str, Any]  # "params" and, with batch norm, "batch_stats"
@@ -71,23 +72,24 @@ def initial_state(
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    """Each sample's two-class softmax cross-entropy, in float32. It is 0 where IGNORED, and counts more on SKY."""
-    losses = optax.sigmoid_binary_cross_entropy(_log_odds(logits), (labels == RFI).astype(jnp.float32))
-    return jnp.where(labels == IGNORED, 0, jnp.where(labels == SKY, _SKY_WEIGHT * losses, losses))
+    """Each sample's two-class softmax cross-entropy, in float32. It is 0 where IGNORED, and counts more on SKY and STRONG."""
+    losses = optax.sigmoid_binary_cross_entropy(_log_odds(logits), _is_rfi(labels).astype(jnp.float32))
+    return jnp.where(labels == IGNORED, 0, jnp.where(labels >= SKY, _EXTRA_WEIGHT * losses, losses))
 
 
 def train_step(
-    model: nn.Module, tx: optax.GradientTransformation, seed: int, state: State, batch: Batch
+    model: nn.Module, tx: optax.GradientTransformation, seed: int, state: State, batch: Batch, crowding: float = 0.0
 ) -> tuple[State, jax.Array]:
-    """One update, and the batch's mean loss before it."""
+    """One update, and the batch's mean loss before it. An image's weight is 1 / (1 + `crowding` x its share of RFI)."""
     features, labels = batch
+    weights = 1 / (1 + crowding * _is_rfi(labels).mean(range(1, labels.ndim), keepdims=True)) if crowding else 1
     params = state.variables["params"]
     rngs = {"dropout": jax.random.fold_in(jax.random.key(seed), state.step)}
 
     def objective(params: Any) -> tuple[jax.Array, Any]:
         variables = {**state.variables, "params": params}
         logits, stats = model.apply(variables, features, train=True, rngs=rngs, mutable=["batch_stats"])
-        return cross_entropy(logits, labels).sum() / jnp.maximum((labels != IGNORED).sum(), 1), stats
+        return (weights * cross_entropy(logits, labels)).sum() / jnp.maximum((labels != IGNORED).sum(), 1), stats
 
     (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(params)
     updates, opt_state = tx.update(grads, state.opt_state, params)
@@ -124,13 +126,17 @@ def eval_step(model: nn.Module, variables: Variables, batch: Batch) -> tuple[jax
     logits: Any = model.apply(variables, features, train=False)
     mask = _log_odds(logits) > 0
     counts = [
-        (side & kind).sum() for side in (mask, ~mask) for kind in (labels == RFI, (labels == CLEAN) | (labels == SKY))
+        (side & kind).sum() for side in (mask, ~mask) for kind in (_is_rfi(labels), (labels == CLEAN) | (labels == SKY))
     ]
     return cross_entropy(logits, labels).sum(), jnp.stack(counts)
 
 
 def all_finite(tree: Any) -> jax.Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+def _is_rfi(labels: jax.Array) -> jax.Array:
+    return (labels == RFI) | (labels == STRONG)
 
 
 def _log_odds(logits: jax.Array) -> jax.Array:

@@ -11,7 +11,7 @@ from rfijax.models.lite.inputs import DEPTH, PATCH, inputs
 from rfijax.simulate.scenes import scene
 from rfijax.training import devices
 from rfijax.training.items import Items
-from rfijax.training.steps import CLEAN, IGNORED, RFI, SKY, Batch
+from rfijax.training.steps import CLEAN, IGNORED, RFI, SKY, STRONG, Batch
 
 TILE = (128, 256)  # an example: part of a large scene, or several small ones side by side
 ITEM_SHAPE = (TILE[0] // PATCH, TILE[1] // PATCH, DEPTH)
@@ -94,11 +94,12 @@ def _example(kind: Kind, key: jax.Array, number: int) -> tuple[jax.Array, jax.Ar
     labels = jnp.select(
         [
             missing.all(0),
+            observed.interference >= 10,
             observed.interference >= scene.RFI_SIGMAS,
             observed.interference >= scene.CLEAN_SIGMAS,
             observed.signal >= 0.5,
         ],
-        [IGNORED, RFI, IGNORED, SKY],
+        [IGNORED, STRONG, RFI, IGNORED, SKY],
         CLEAN,
     )
     return inputs(observed.data, missing), labels.astype(jnp.uint8)

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rfijax.classical.fusion import stored
+from rfijax.classical.fusion import added, stored
 from rfijax.classical.ranks import local_median
 from rfijax.models.lite import spectrum
 from rfijax.models.lite.levels import levels, quantile, sample_rows, shared, take_rows
 
 PATCH, BLOCK = 4, 16
-PIXEL_PLANES, COLUMN_MEASURES, ROW_MEASURES = 3, spectrum.MEASURES + 6, 4
+PIXEL_PLANES, COLUMN_MEASURES, ROW_MEASURES = 3, spectrum.MEASURES + 7, 4
 DEPTH = PATCH * (PATCH * PIXEL_PLANES + COLUMN_MEASURES + ROW_MEASURES)
 
 _MISSING = -3.0  # in the third plane, lower than any sample's value
@@ -30,12 +30,19 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
     data = jnp.where(valid, data, 0)
     is_complex = jnp.iscomplexobj(data)
     stats = jax.vmap(levels)(jnp.abs(data) if is_complex else data, valid)
-    pols = sum(pol.astype(jnp.float32) for pol in valid)
+    pols = added(pol.astype(jnp.float32) for pol in valid)
     present = pols > 0
 
     # Summing finds faint interference that the polarisations share. Squaring finds it in any one, of either sign.
-    excess = sum(stats.excess) * lax.rsqrt(jnp.maximum(pols, 1))
+    excess = added(stats.excess) * lax.rsqrt(jnp.maximum(pols, 1))
     residual = _less_background(excess, present)
+    sampled = sample_rows(present)
+
+    def usual(size: jax.Array, share: float) -> jax.Array:
+        return shared(quantile(take_rows(size, present, sampled), share, bits=13), jnp.float32(1e-6))
+
+    # Where the sky changes by far more than the noise, the background's own errors set what can be seen.
+    misfit = jnp.maximum(usual(jnp.abs(residual), 0.3) / 0.6, 1)
     if is_complex:
         parts = [
             (part(x) / sigma, ok)
@@ -46,17 +53,21 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
         parts = list(zip(stats.excess, valid, strict=True))
     freedom = jnp.maximum(pols, 1) * (1 + is_complex)
     size = jnp.abs(residual) if len(parts) == 1 else jnp.sqrt(_power(parts) / freedom)
-    if is_complex:  # what is left of fast fringes is as good as noise
-        usual = shared(quantile(take_rows(size, present, sample_rows(present)), 0.5, bits=14), jnp.float32(1))
-    else:
-        usual = 1 - 0.32 / freedom
-    surplus = jnp.where(present, (size / usual - 1) * jnp.sqrt(2 * freedom), 0)
+    typical = usual(size, 0.5) if is_complex else misfit * (1 - 0.32 / freedom)  # fast fringes are as good as noise
+    residual /= misfit
+    surplus = jnp.where(present, (size / typical - 1) * jnp.sqrt(2 * freedom), 0)
 
     steady = jax.vmap(spectrum.measures)(stats).sum(0) * lax.rsqrt(jnp.maximum((~jnp.isnan(stats.level)).sum(0), 1.0))
     kind = 2.0 * (~jnp.isnan(stats.level)).sum(0, keepdims=True) * (-1 if is_complex else 1)
     columns, rows = _line_sums(residual, surplus, present)
     columns = jnp.concatenate(
-        [jnp.broadcast_to(jnp.concatenate([steady, kind])[:, None], (len(steady) + 1, *columns.shape[1:])), columns]
+        [
+            jnp.broadcast_to(
+                jnp.concatenate([steady, kind, 4 * jnp.log(misfit)[None]])[:, None],
+                (len(steady) + 2, *columns.shape[1:]),
+            ),
+            columns,
+        ]
     )
     pixels = [squash(excess), squash(residual), jnp.where(present, squash(surplus), _MISSING)]
     return _packed(pixels, squash(columns), squash(rows))
@@ -76,7 +87,7 @@ def squash(x: jax.Array) -> jax.Array:
 
 def _power(parts: list[tuple[jax.Array, jax.Array]]) -> jax.Array:
     values, valid = (jnp.stack(x) for x in zip(*parts, strict=True))
-    return sum(jnp.square(jax.vmap(_less_background)(jnp.clip(values, -1e9, 1e9), valid)))
+    return added(jnp.square(jax.vmap(_less_background)(jnp.clip(values, -1e9, 1e9), valid)))
 
 
 def _less_background(x: jax.Array, valid: jax.Array) -> jax.Array:
@@ -84,8 +95,8 @@ def _less_background(x: jax.Array, valid: jax.Array) -> jax.Array:
     times, channels = x.shape
 
     def cell_sums(a: jax.Array) -> jax.Array:
-        a = sum(a[i::PATCH] for i in range(PATCH))
-        return sum(a[:, i::PATCH] for i in range(PATCH))
+        a = added(a[i::PATCH] for i in range(PATCH))
+        return added(a[:, i::PATCH] for i in range(PATCH))
 
     cells = cell_sums(x) / cell_sums(valid.astype(jnp.float32))
     cells = stored(local_median(stored(local_median(stored(cells), 2, 0)), 2, 1))
@@ -105,7 +116,7 @@ def _slope(cells: jax.Array, axis: int) -> jax.Array:
 def _line_sums(residual: jax.Array, surplus: jax.Array, present: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The significance of sums along time [5, time / 16, freq] and along frequency [4, time, freq / 16]."""
     planes = jnp.clip(residual, -_CLIP, _CLIP), jnp.minimum(surplus, _CLIP), present.astype(jnp.float32)
-    down = [sum(plane[i::BLOCK] for i in range(BLOCK)) for plane in planes]
+    down = [added(plane[i::BLOCK] for i in range(BLOCK)) for plane in planes]
     across = [plane.reshape(len(plane), -1, BLOCK).sum(2).T for plane in planes]
 
     def significance(sums: list[jax.Array], windows: tuple[tuple[int, int], ...]) -> jax.Array:

@@ -80,8 +80,10 @@ def _noise(before: jax.Array, now: jax.Array, after: jax.Array) -> jax.Array:
     beside = jnp.pad(now, ((0, 0), (1, 1)), constant_values=jnp.nan)
     in_freq = (beside[:, :-2] - now) + (beside[:, 2:] - now)
     steps = jnp.abs(jnp.where(10 * count(~jnp.isnan(in_time)) > count(~jnp.isnan(now)), in_time, in_freq))
-    # Coarsely quantised data has many zero steps. They set no scale, but they do count in the mean square.
-    small = quantile(jnp.where(steps > 0, steps, jnp.nan), _QUANTILE, bits=12)
+    # Coarsely quantised data has many steps that are zero but for rounding. They set no scale, but count in the mean.
+    visible = steps > 1e-6 * jnp.abs(now)
+    unit = 1.37 * jnp.where(visible, steps, 0).max(0)  # so that the quantile is rounded alike in any unit of the data
+    small = unit * quantile(jnp.where(visible, steps / unit, jnp.nan), _QUANTILE, bits=13)
     kept = steps < 8 * small
     power = jnp.where(kept, jnp.square(steps / small), 0).sum(0) / count(kept, 0)[0]
     return small * jnp.sqrt(jnp.maximum(power, 0.25) / 6)

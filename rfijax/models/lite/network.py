@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rfijax.classical.fusion import stored
+from rfijax.classical.fusion import added, stored
 from rfijax.models import ops
 from rfijax.models.lite import inputs
 from rfijax.models.lite.inputs import BLOCK, PATCH, PIXEL_PLANES
@@ -46,7 +46,7 @@ class Lite(Network):
             odds += next(gains)[..., None, None] * plane.reshape(square)
         for evidence, axis in ((column_evidence, 1), (row_evidence, 2)):
             measures = jnp.unstack(jnp.repeat(evidence, _REPEATS, axis), axis=-1)
-            odds += jnp.expand_dims(sum(next(gains)[..., None] * measure for measure in measures), 2 + axis)
+            odds += jnp.expand_dims(added(next(gains)[..., None] * measure for measure in measures), 2 + axis)
         odds = stored(odds).swapaxes(2, 3).reshape(len(odds), PATCH * odds.shape[1], -1).astype(jnp.float32)
         return jnp.stack([jnp.zeros_like(odds), odds], -1)
 

@@ -22,7 +22,7 @@ class Dice:
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, shape: Shape = ()) -> jax.Array:
         shape = (shape,) if isinstance(shape, int) else shape
         start, self._dealt = self._dealt, self._dealt + math.prod(shape)
-        return low + (jnp.asarray(high) - low) * self._numbers[start : self._dealt].reshape(shape)
+        return (jnp.asarray(high) - low) * self._numbers[start : self._dealt].reshape(shape) + low
 
     def log(self, low: ArrayLike, high: ArrayLike, shape: Shape = ()) -> jax.Array:
         """Log-uniform."""

@@ -31,19 +31,21 @@ class Interference(NamedTuple):
     irregular: jax.Array  # [time, freq]: what is no such product; signed
 
 
-def interference(dice: Dice, noise: jax.Array, extent: jax.Array) -> Interference:
-    """A scene's interference. `noise` is uniform [2, time, freq], and `extent` the part of that which will be seen."""
+def interference(dice: Dice, noise: jax.Array, boost: jax.Array, extent: jax.Array) -> Interference:
+    """A scene's interference, `boost` times the usual. `noise` is uniform [2, time, freq], seen as far as `extent`."""
     _, times, channels = noise.shape
     # Most scenes are near the noise, where flaggers differ; some reach 1e5 sigmas.
     weakest = dice.log(0.4, 6) * jnp.maximum(dice.sometimes(0.12, 1, 300), 1)
     strongest = jnp.minimum(weakest * jnp.where(dice.chance(0.75), dice.log(1.5, 150), dice.log(100, 3e4)), 1e5)
-    present = dice.chance(0.9)
+    faint = dice.chance(0.17)
+    weakest, strongest = jnp.where(faint, 0.55, weakest), jnp.where(faint, dice.log(0.9, 2), strongest)
+    present = boost * dice.chance(0.92)
 
     kind = jax.nn.one_hot(_kinds(dice), len(_KINDS), dtype=bool)
     kinds = [kind[:, i, None] for i in range(len(_KINDS))]
     count = jnp.where(dice.chance(0.25), dice.log(1, EMITTERS), dice.uniform(6, EMITTERS))
     count *= jnp.clip(jnp.sqrt(extent.prod() / 256**2) * 1.3, 0.2, 1)
-    active = present & (jnp.arange(EMITTERS)[:, None] < count)
+    active = present * (jnp.arange(EMITTERS)[:, None] < count)
     strength = active * dice.log(weakest, strongest, _EACH)
     # What is small and faint cannot be found, and would only teach the network to guess.
     strength *= jnp.where(
@@ -61,7 +63,7 @@ def interference(dice: Dice, noise: jax.Array, extent: jax.Array) -> Interferenc
     irregular = _spikes(dice, noise[0], jnp.maximum(strongest, 8)) + _tracks(
         dice, weakest, strongest, extent, noise.shape[1:]
     )
-    irregular = blurred(irregular, leak * dice.chance(0.5), 1) + _swarm(dice, noise[1])
+    irregular = blurred(irregular, leak * dice.chance(0.5), 1) + ~faint * _swarm(dice, noise[1])
     return Interference(strength * in_time, in_freq, stored(present * irregular))
 
 

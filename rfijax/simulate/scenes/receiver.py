@@ -20,9 +20,11 @@ def bandpass(dice: Dice, level: jax.Array, extent: jax.Array, channels: int) -> 
         * shown.clip(max=0.02)
         * jnp.cos(2 * jnp.pi * (f / dice.log(6, 60) + dice.uniform()))
     )
+    log_gain += dice.sometimes(0.12, 0.003, 0.25) * dice.smooth(dice.log(5, 35), channels)  # wide channels
     log_gain += dice.sometimes(0.2, 0.1, 5) * dice.sign() * (f / extent - 0.5)
     jagged = jnp.where(dice.chance(0.6), dice.log(0.03, 0.6), dice.log(0.3, 15)) * shown
-    log_gain += dice.chance(0.35) * jnp.minimum(jagged, 0.2) * dice.normal(channels)
+    jagged = jnp.where(dice.chance(0.1), dice.log(0.002, 0.1), jagged)
+    log_gain += dice.chance(0.33) * jnp.minimum(jagged, 0.2) * dice.normal(channels)
 
     subband = jnp.round(2 ** dice.uniform(3, 7))
     index = (f + jnp.floor(dice.uniform(0, subband))) / subband

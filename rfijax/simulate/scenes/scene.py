@@ -24,16 +24,17 @@ class Scene(NamedTuple):
 def scene(key: jax.Array, shape: tuple[int, int, int], extent: jax.Array, *, is_complex: bool) -> Scene:
     """A scene of `shape` [pol, time, freq], of which the first `extent` [2] times and channels are observed.
 
-    Real data is a dish's total power, or else the amplitude of visibilities. The noise is 1 sigma in each part.
+    It is total power or visibilities; if real, their amplitudes. The noise is 1 sigma in each part.
     """
     pols, times, channels = shape
     keys = jax.random.split(key, 3)
-    dice = Dice(keys[0], 20_000 + (2 * EMITTERS + 10) * times + (2 * EMITTERS + 20) * channels + EMITTERS * times)
+    dice = Dice(keys[0], 22_000 + (2 * EMITTERS + 10) * times + (2 * EMITTERS + 20) * channels + EMITTERS * times)
     uniform, normal = jax.random.uniform(keys[1], (3, times, channels)), jax.random.normal(keys[2], (2, *shape))
     extent = extent.astype(jnp.float32)
-    fringing = is_complex | dice.chance(0.22)
+    fringing = dice.chance(0.85 if is_complex else 0.22)
+    swing = dice.sometimes(0.09, 10, 3e4)
 
-    rfi = interference(dice, uniform[:2], extent)
+    rfi = interference(dice, uniform[:2], 1 + swing / dice.log(5, 300), extent)
     # Each emitter is at full strength in one polarisation. Stokes Q, U and V, and the cross hands, have either sign.
     signed = (jnp.arange(pols) >= 1 + dice.chance(0.5)) & dice.chance(0.5)
     shares = dice.uniform(0.1, 1, (pols, EMITTERS + 1, 1)) ** dice.log(0.2, 4)
@@ -42,11 +43,13 @@ def scene(key: jax.Array, shape: tuple[int, int, int], extent: jax.Array, *, is_
     strength, field = _received(dice, rfi, shares, stored(speckle), fringing)
 
     signal = stored(sky.signals(dice, extent, (times, channels)))
-    level = jnp.where(dice.chance(0.85), dice.log(4, 500), dice.log(1, 1e5))
+    level = jnp.where(dice.chance(0.85), dice.log(4, 500), dice.log(1, 1e5)) + swing * dice.log(4, 50)
     few_bits, calibrated = ~fringing & dice.chance(0.11), ~fringing & dice.chance(0.06)
-    variation = sky.total_power(dice, extent, (times, channels))
+    variation = sky.total_power(dice, swing, extent, (times, channels))
     room = jnp.where(few_bits, 1.5 / jnp.abs(variation).max(), 0.6 * level / jnp.maximum(-variation.min(), 1e-6))
-    celestial = jnp.where(fringing, sky.visibilities(dice, (times, channels)), level + jnp.minimum(room, 1) * variation)
+    celestial = jnp.where(
+        fringing, sky.visibilities(dice, swing, (times, channels)), level + jnp.minimum(room, 1) * variation
+    )
     fringe = [phasor(fringing * dice.turns(rate, 1, size)) for rate, size in ((0.04, times), (0.1, channels))]
     celestial = stored(celestial + signal * (fringe[0].T * fringe[1]))
     response = jnp.where(signed, dice.uniform(-0.1, 0.1, pols), dice.uniform(0.7, 1, pols).at[0].set(1))[:, None, None]
@@ -59,9 +62,9 @@ def scene(key: jax.Array, shape: tuple[int, int, int], extent: jax.Array, *, is_
     normal = stored(normal)
     gain = stored(receiver.bandpass(dice, jnp.where(fringing, 10, level), extent[1], channels))
     if is_complex:
-        crosstalk = stored(dice.sometimes(0.15, 0.03, 0.3) * jax.lax.complex(*dice.normal((2, channels))))
-        gain = stored(gain * phasor(dice.sometimes(0.1, 0.005, 0.3) * dice.normal(channels)))
-        data, noise = gain * (clean + jax.lax.complex(*normal) + crosstalk), jnp.ones(channels)
+        crosstalk = stored(fringing * dice.sometimes(0.15, 0.03, 0.3) * jax.lax.complex(*dice.normal((2, channels))))
+        gain = stored(gain * phasor(fringing * dice.sometimes(0.1, 0.005, 0.3) * dice.normal(channels)))
+        data, noise = gain * (clean + jax.lax.complex(normal[0], fringing * normal[1]) + crosstalk), jnp.ones(channels)
     else:
         power, other = stored(clean.real), stored(clean.imag)
         amplitude = jnp.sqrt(jnp.square(power + normal[0]) + jnp.square(other + normal[1]))

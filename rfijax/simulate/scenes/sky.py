@@ -9,8 +9,11 @@ from rfijax.simulate.scenes.dice import Dice, gaussian, phasor
 _SOURCES = 5
 
 
-def total_power(dice: Dice, extent: jax.Array, shape: tuple[int, int]) -> jax.Array:
-    """[time, freq]: how a dish's level varies. It is smooth along at least one axis, and mostly along both."""
+def total_power(dice: Dice, swing: jax.Array, extent: jax.Array, shape: tuple[int, int]) -> jax.Array:
+    """[time, freq]: how a dish's level varies. It is smooth along at least one axis, and mostly along both.
+
+    `swing` adds a slow change of that many sigmas, as in an autocorrelation with almost no noise.
+    """
     times, channels = shape
 
     def colour(depth: float) -> jax.Array:
@@ -18,7 +21,8 @@ def total_power(dice: Dice, extent: jax.Array, shape: tuple[int, int]) -> jax.Ar
 
     drift = dice.log(0.1, 5) * jnp.maximum(dice.sometimes(0.15, 1, 30), 1)
     drift = dice.chance(0.85) * drift * dice.smooth(dice.log(25, 800) * jnp.sqrt(1 + drift / 10), times)
-    jitter = dice.sometimes(0.25, 0.03, 0.3) * dice.normal(times)
+    jitter = dice.sometimes(0.2, 0.03, 0.3) * dice.normal(times)
+    jitter += dice.sometimes(0.07, 0.3, 5) * dice.smooth(dice.log(3, 25), times)
     transit = dice.sometimes(0.15, 1, 300) * dice.bell(dice.log(5, 100, 1), extent[0], times)
     period = dice.log(2, 100, 1)
     period = jnp.where(dice.chance(0.8), jnp.round(period / 2) * 2, period)
@@ -33,18 +37,19 @@ def total_power(dice: Dice, extent: jax.Array, shape: tuple[int, int]) -> jax.Ar
         terms.append((clouds * dice.smooth(dice.log(40, 600), times), dice.smooth(dice.log(50, 600), channels)))
     wander = dice.sometimes(0.15, 0.03, 0.3)  # of each channel on its own
     terms += [(wander * dice.smooth(dice.log(100, 1000), times), dice.normal(channels)) for _ in range(2)]
+    for share in (1, dice.log(0.01, 0.5)):
+        terms.append((share * swing * dice.smooth(dice.log(80, 3000), times), colour(0.7)))
     in_time, in_freq = (jnp.stack(part) for part in zip(*terms, strict=True))
     return in_time.T @ in_freq
 
 
-def visibilities(dice: Dice, shape: tuple[int, int]) -> jax.Array:
+def visibilities(dice: Dice, swing: jax.Array, shape: tuple[int, int]) -> jax.Array:
     """Complex [time, freq]: fringing sources, from far below the noise to far above it."""
     times = shape[0]
     brightest = dice.log(0.2, 20) * jnp.maximum(dice.sometimes(0.15, 1, 300), 1)
-    flux = brightest * dice.log(0.03, 1, (_SOURCES, 1)) * dice.chance(0.7, (_SOURCES, 1))
-    fastest = [
-        jnp.where(dice.chance(0.8), dice.log(0.005, 0.06), dice.log(0.05, 0.2)) / (1 + brightest / 100) for _ in shape
-    ]
+    flux = (brightest + swing) * dice.log(0.03, 1, (_SOURCES, 1)) * dice.chance(0.7, (_SOURCES, 1))
+    fastest = [jnp.where(dice.chance(0.8), dice.log(0.005, 0.06), dice.log(0.05, 0.25)) for _ in shape]
+    fastest[0] /= 1 + (brightest + swing).clip(max=1000) / 100
     in_time, in_freq = (phasor(dice.turns(rate, _SOURCES, size)) for rate, size in zip(fastest, shape, strict=True))
     beam = jnp.exp(dice.sometimes(0.4, 0.05, 0.6, (_SOURCES, 1)) * dice.smooth(dice.log(60, 800, (_SOURCES, 1)), times))
     return (flux * beam * in_time).T @ in_freq

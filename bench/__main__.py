@@ -1,4 +1,4 @@
-"""python -m bench [classical] [networks] [--repeats=N] [--output=FILE] [--platform=P]
+"""python -m bench [flaggers] [networks] [--repeats=N] [--output=FILE] [--platform=P]
 
 Times rfijax and its peers in turn on the same arrays, and prints the ratios with the hardware and versions.
 """
@@ -18,7 +18,7 @@ from absl import flags
 from rfijax import RfijaxError, UsageError, runtime
 from rfijax.cli import parsing
 
-PEERS = {"classical": "aoflagger", "networks": "torch"}
+PEERS = {"flaggers": "aoflagger", "networks": "torch"}
 
 
 def machine() -> dict[str, Any]:

@@ -5,7 +5,6 @@ while PyTorch is handed tiles already scaled.
 """
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ import optax
 import torch
 
 from bench import scenes, torch_rfinet
+from bench.timing import in_turn
 from rfijax.flagging import trained
 from rfijax.models import registry, saved, scaling
 from rfijax.training import steps
@@ -41,7 +41,7 @@ def cases() -> list[Case]:
 
 
 def run(repeats: int = 3) -> list[dict[str, Any]]:
-    """One row for each case. A rate is the best of `repeats` warm calls."""
+    """One row for each case. A rate is the median of `repeats` warm calls."""
     return [measure(case, repeats) for case in cases()]
 
 
@@ -62,27 +62,16 @@ def measure(case: Case, repeats: int) -> dict[str, Any]:
         ours = _training(model, planes[: case.batch], labels[: case.batch])
         peer = _torch_training(network, planes, labels, device)
 
-    contenders: list[tuple[Work, int]] = [
-        (ours, case.batch),
-        *((functools.partial(peer, n), n) for n in case.peer_batches),
-    ]
-    for work, _ in contenders:
-        work()
-    rates = np.max([[tiles / _seconds(work) for work, tiles in contenders] for _ in range(repeats)], 0)
+    seconds = in_turn({"rfijax": ours, **{str(n): functools.partial(peer, n) for n in case.peer_batches}}, repeats)
+    peer_rate, peer_batch = max((n / seconds[str(n)], n) for n in case.peer_batches)
     return {
         "path": f"RFI-Net {case.task}, width {case.width}",
         "shape": f"{CHANNELS}x{TIMES}",
-        "peer": f"PyTorch eager, {device}, batch {case.peer_batches[rates[1:].argmax()]}",
+        "peer": f"PyTorch eager, {device}, batch {peer_batch}",
         "unit": "tiles/s",
-        "rfijax": float(rates[0]),
-        "peer_rate": float(rates[1:].max()),
+        "rfijax": case.batch / seconds["rfijax"],
+        "peer_rate": peer_rate,
     }
-
-
-def _seconds(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def _flagging(model: saved.SavedModel, data: np.ndarray) -> Work:

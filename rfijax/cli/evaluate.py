@@ -11,7 +11,7 @@ from absl import flags
 from rfijax import runtime
 from rfijax.cli import parsing
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.flagging.methods import NAMES, resolve
+from rfijax.flagging import methods
 from rfijax.training.config import parse_value
 
 USAGE = """
@@ -41,18 +41,17 @@ def main(argv: Sequence[str]) -> int:
     options = dict(map(_option, values.option))
     _check_plot(values)
     for name in names:
-        if name not in NAMES and not Path(name).expanduser().exists():
-            resolve(name)  # raises, without waiting for JAX
+        methods.check(name)
     runtime.start(values.platform)
 
     from rfijax.datasets import loading
     from rfijax.training import evaluation, items, progress
 
     loading.configure(values.dataset, **options)
-    methods = {name: resolve(name) for name in names}
+    flaggers = {name: methods.resolve(name) for name in names}
     source = loading.load(values.dataset, values.split, data_dir=values.data_dir, **options)
     source = items.spread(source, values.limit or len(source))
-    found = evaluation.evaluate(methods, source, curves=values.curves, reporter=progress.Reporter())
+    found = evaluation.evaluate(flaggers, source, curves=values.curves, reporter=progress.Reporter())
 
     results = {name: result.to_json() for name, result in found.items()}
     title = f"{values.dataset}, {values.split} split, {len(source)} waterfalls"

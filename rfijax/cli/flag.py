@@ -19,7 +19,7 @@ from rfijax.errors import RfijaxError, UsageError
 from rfijax.flagging.files import flag_file
 from rfijax.flagging.protection import Protection
 from rfijax.formats.masks import mask_path
-from rfijax.report.progress import show_progress
+from rfijax.training.progress import Reporter
 
 
 def main(argv: Sequence[str]) -> int:
@@ -53,7 +53,7 @@ def main(argv: Sequence[str]) -> int:
     status = 0
     for path in paths:
         try:
-            with show_progress(str(path)) as progress:
+            with Reporter().progress(str(path)) as progress:
                 summary = flag_file(
                     path,
                     method=method,

@@ -11,8 +11,8 @@ from absl import flags
 from rfijax import runtime
 from rfijax.cli import parsing
 from rfijax.errors import UsageError
-from rfijax.report.progress import show_progress
 from rfijax.simulate import ska_low_array as array
+from rfijax.training.progress import Reporter
 
 _LARGEST = 2**31 - 1
 
@@ -43,7 +43,7 @@ def main(argv: Sequence[str]) -> int:
 
     path = Path(names[0])
     simulation = simulated_ms.Simulation(**{name: getattr(values, name) for name in settings})
-    with show_progress(str(path)) as progress:
+    with Reporter().progress(str(path)) as progress:
         truth_path, with_rfi = simulated_ms.write(path, simulation, progress=progress)
     print(
         f"{path}: {simulation.samples:,} samples, {with_rfi / simulation.samples:.2%} with RFI; truth in {truth_path}"

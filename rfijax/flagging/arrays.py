@@ -81,7 +81,7 @@ def _detections(
     values, missing = single_precision(data).reshape(stack), missing.reshape(stack)
     found = method.detect(values, missing, sensitivity)
     if found.shape[1] > 1:
-        found = found.any(1, keepdims=True)
+        found = np.logical_or.reduce(found, 1, keepdims=True)
     if protected is not None:
         found = spare_lines(found, values, missing, protected)
     return found.reshape(*data.shape[:-3], 1, *data.shape[-2:])

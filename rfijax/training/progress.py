@@ -24,35 +24,44 @@ class Reporter:
         self.say(f"{title}: precision {scores['precision']:.4f}, recall {scores['recall']:.4f}, F1 {scores['f1']:.4f}")
 
     @contextlib.contextmanager
-    def task(self, title: str, total: int) -> Iterator[Callable[[int, str], None]]:
-        """Gives a function to call with how much of `total` is done, and a remark."""
+    def progress(self, title: str) -> Iterator[Callable[..., None]]:
+        """Gives a function to call with the work done, its total, and any remarks."""
         columns = (
-            rich.progress.TextColumn(title, markup=False),
-            rich.progress.BarColumn(),
             rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TextColumn("{task.fields[text]}", markup=False),
         )
-        terminal = self._console.is_terminal
-        with rich.progress.Progress(*columns, console=self._console, transient=True, disable=not terminal) as bar:
-            task = bar.add_task("starting", total=total)
+        terminal = self._console.is_interactive
+        with rich.progress.Progress(
+            *columns, console=self._console, transient=True, redirect_stdout=False, disable=not terminal
+        ) as bar:
+            task = bar.add_task(title, total=None, text="starting")
             first: tuple[float, int] | None = None
             last_line = time.monotonic()
 
-            def update(done: int, remark: str) -> None:
+            def update(done: int, total: int, *remarks: str) -> None:
                 nonlocal first, last_line
                 now = time.monotonic()
-                # The pace is taken from the first update onwards, which leaves out compilation.
-                first = first or (now, done)
-                parts = [f"{done}/{total}", remark]
-                if done > first[1]:
+                parts = [f"{100 * done // total}%", *remarks]
+                # The pace is taken from the first work done onwards, which leaves out compilation.
+                if first is None:
+                    first = (now, done) if done else None
+                elif first[1] < done < total:
                     left = (total - done) * (now - first[0]) / (done - first[1])
                     parts.append(f"{datetime.timedelta(seconds=round(left))} left")
                 text = ", ".join(filter(None, parts))
-                bar.update(task, completed=done, description=text)
-                if not terminal and now - last_line >= _LINE_SECONDS:
-                    self.say(f"{title} {text}")
+                bar.update(task, completed=done, total=total, text=text)
+                if not terminal and (done == total or now - last_line >= _LINE_SECONDS):
+                    self.say(f"{title}: {text}")
                     last_line = now
 
             yield update
+
+    @contextlib.contextmanager
+    def task(self, title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+        """Gives a function to call with how many of `total` things are done, and a remark."""
+        with self.progress(title) as update:
+            yield lambda done, remark: update(done, total, f"{done}/{total}", remark)
 
     def reading(self, title: str, source: Source) -> Iterator[Example]:
         """The examples of `source`, in order."""

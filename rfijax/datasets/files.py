@@ -1,14 +1,25 @@
 """The `files` data set: the user's own observations, labelled by their flags or by mask files."""
 
 import dataclasses
+import functools
+import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
+import numpy as np
+
+from rfijax.datasets import tiles
 from rfijax.datasets.dataset import Record
 from rfijax.datasets.paths import Paths, find_observations
-from rfijax.datasets.recorded import Recorded, ascending
+from rfijax.datasets.recorded import Part, Recorded, ascending, blocks_of_type
 from rfijax.errors import RfijaxError
 from rfijax.flagging.missing import find_missing
 from rfijax.formats import Block, Observation, open_mask
+from rfijax.formats.observation import BLOCK_SAMPLES
+
+# With `max_tiles`: the most files that are opened, and how many samples are read for each that training keeps.
+_MOST_FILES, _READ_FOR_ONE = 32, 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,14 +30,20 @@ class Files(Recorded):
         labels: "flags" for each file's own, or what its mask file adds to its name, such as ".mask.h5". With mask
             files, the samples that the file itself flags are missing.
         mask_dir: the folder of the mask files, if they are not beside the files.
+        max_tiles: if above 0, at most this many training tiles and a quarter as many in each other split, drawn evenly
+            from the files. Only the start of a large file is then read.
     """
+
+    REVISION: ClassVar[int] = 2
 
     labels: str = "flags"
     mask_dir: str = ""
+    max_tiles: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_paths("mask_dir")
+        self._require_whole("max_tiles", least=0)
         if self.labels != "flags" and not str(self.labels).startswith("."):
             self._refuse("labels", "'flags' or a suffix such as '.mask.h5'")
 
@@ -43,13 +60,49 @@ class Files(Recorded):
     def _find(self, paths: Paths) -> list[Path]:
         return find_observations(paths, ignore=() if self.labels == "flags" else (self.labels,))
 
+    def splits(self) -> dict[str, Iterator[Record]]:
+        self.inputs()  # names a mask file that is lacking, before anything is read
+        return super().splits()
+
+    def _files(self) -> tuple[list[Path], list[Path]]:
+        files, test_files = super()._files()
+        return (_spread(files), _spread(test_files)) if self.max_tiles else (files, test_files)
+
+    @functools.cached_property
+    def _samples_a_file(self) -> int:
+        """How many are read, with `max_tiles`."""
+        return _READ_FOR_ONE * self.max_tiles * self.times * self.channels // len(self._files()[0]) + 1
+
+    def _blocks(self, observation: Observation, is_complex: bool) -> Iterator[Block]:
+        left = self._samples_a_file if self.max_tiles else observation.samples
+        for block in blocks_of_type(observation, is_complex, min(left, BLOCK_SAMPLES)):
+            yield block
+            if (left := left - block.place.samples) <= 0:
+                return
+
+    def _tiles(self, parts: list[Part], split: str, is_complex: bool) -> Iterator[Record]:
+        total = self.max_tiles if split == "train" else math.ceil(self.max_tiles / 4)
+        for index, part in enumerate(parts):
+            found = super()._tiles([part], split, is_complex)
+            yield from tiles.sample(found, (total + index) // len(parts), seed=index) if total else found
+
     def _mask_path(self, file: Path) -> Path:
         return (Path(self.mask_dir).expanduser() if self.mask_dir else file.parent) / (file.name + self.labels)
 
     def _label(self, observation: Observation, block: Block) -> Record:
+        # A block holds at least one whole waterfall, however long.
+        steps = block.data.shape[-2]
+        if self.max_tiles:
+            steps = max(steps * self._samples_a_file // block.data.size, 8 * self.times)
+        start = np.s_[..., :steps, :]
+        data, flags = block.data[start], None if block.flags is None else block.flags[start]
         if self.labels != "flags":
             with open_mask(self._mask_path(observation.path), observation) as read:
-                return ascending(block, Record(block.data, find_missing(block.data, block.flags), (read(block),)))
-        if block.flags is None:
+                return ascending(block, Record(data, find_missing(data, flags), (read(block)[start],)))
+        if flags is None:
             raise RfijaxError(f"{observation.path}: holds no flags; name its mask file, as in labels='.mask.h5'")
-        return ascending(block, Record(block.data, find_missing(block.data), (block.flags,)))
+        return ascending(block, Record(data, find_missing(data), (flags,)))
+
+
+def _spread(files: list[Path]) -> list[Path]:
+    return files[:: math.ceil(len(files) / _MOST_FILES) or 1]

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,20 @@ def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = Non
         split: "train", "validation", "test", or "all" for the three in turn.
         data_dir: where prepared data sets are kept. Default: `datasets` in rfijax's cache.
     """
-    dataset = configure(name, **options)
     _require_known("split", split, (*SPLITS, "all"))
+    return _open(name, [split], data_dir, options)[split]
+
+
+def load_splits(name: str, *, data_dir: str | os.PathLike[str] | None = None, **options: Any) -> dict[str, Source]:
+    """The split "train" as `load` gives it, and those of the held-out splits that are not empty."""
+    return _open(name, SPLITS, data_dir, options)
+
+
+def _open(
+    name: str, splits: Sequence[str], data_dir: str | os.PathLike[str] | None, options: dict[str, Any]
+) -> dict[str, Source]:
+    """Those of `splits` that hold examples. The first must."""
+    dataset = configure(name, **options)
     root = Path(data_dir).expanduser().absolute() if data_dir else runtime.cache_dir() / "datasets"
     try:
         folder = root / f"{name}-{_fingerprint(dataset)}"
@@ -56,10 +68,12 @@ def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = Non
         prepared = builder.prepare(dataset, folder)
     except OSError as error:
         raise RfijaxError(f"cannot prepare the data set {name} in {root}: {error}") from error
-    filled = [part for part in SPLITS if split in (part, "all") and prepared.info.splits[part].num_examples]
-    if not filled:
-        raise RfijaxError(f"the split '{split}' of the data set {name} is empty")
-    return builder.Prepared(prepared, "+".join(filled), dataset.RULES.index(getattr(dataset, "truth", "")))
+    filled = [part for part in SPLITS if prepared.info.splits[part].num_examples]
+    parts = {split: "+".join(part for part in filled if split in (part, "all")) for split in splits}
+    if not parts[splits[0]]:
+        raise RfijaxError(f"the split '{splits[0]}' of the data set {name} is empty")
+    rule = dataset.RULES.index(getattr(dataset, "truth", ""))
+    return {split: builder.Prepared(prepared, part, rule) for split, part in parts.items() if part}
 
 
 def _fingerprint(dataset: Dataset) -> str:

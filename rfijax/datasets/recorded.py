@@ -14,21 +14,25 @@ from rfijax.datasets.dataset import SPLITS, Dataset, Record, partition
 from rfijax.datasets.paths import Paths, find_observations
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.formats import Block, Observation, open_observation
+from rfijax.formats.observation import BLOCK_SAMPLES
 
 _log = logging.getLogger(__name__)
 
+_SHORTEST_STRETCH = 32  # time steps; fewer say little about a channel's level
+
 
 class Part(NamedTuple):
-    """A split's part of a file: all of it, some `scans`, or a stretch of time, by validation and test `shares`."""
+    """A split's part of a file: all of it, some `scans`, or by validation and test `shares` along an `axis`."""
 
     path: Path
-    scans: frozenset[str] | None = None
+    scans: frozenset[tuple[int, ...]] | None = None
     shares: tuple[float, float] | None = None
+    axis: int = -2  # of [batch, pol, time, freq]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recorded(Dataset):
-    """Tiles of files. Splits hold whole files where there are enough, else whole scans, else stretches of time.
+    """Tiles of files. Splits hold whole files where there are enough, else whole scans, else parts of a scan.
 
     Attributes:
         path: a file, a folder, a pattern, or a list of them.
@@ -64,7 +68,7 @@ class Recorded(Dataset):
         files, test_files = self._files()
         with open_observation(files[0]) as observation:
             is_complex = np.iscomplexobj(next(observation.blocks(1)).data)
-        plan = self._plan(files, test_files)
+        plan = self._plan(files, test_files, is_complex)
         return {split: self._tiles(plan[split], split, is_complex) for split in SPLITS}
 
     def _files(self) -> tuple[list[Path], list[Path]]:
@@ -77,7 +81,7 @@ class Recorded(Dataset):
             raise UsageError("every file in path is also in test_path; leave out test_path to split them")
         return files, test_files
 
-    def _plan(self, files: list[Path], test_files: list[Path]) -> dict[str, list[Part]]:
+    def _plan(self, files: list[Path], test_files: list[Path], is_complex: bool) -> dict[str, list[Part]]:
         shares = {"validation": self.validation_share, "test": 0.0 if test_files else self.test_share}
         by_file = partition(len(files), **shares)
         plan = {split: [Part(files[i]) for i in by_file[split]] for split in SPLITS}
@@ -85,20 +89,43 @@ class Recorded(Dataset):
         # A share that got no file comes out of the one file that is left for training.
         unmet = {split: 0.0 if by_file[split] else share for split, share in shares.items()}
         if any(unmet.values()):
-            for split, part in _divide(plan["train"].pop().path, **unmet).items():
+            for split, part in self._divide(plan["train"].pop().path, is_complex, **unmet).items():
                 plan[split].append(part)
         return plan
+
+    def _divide(self, path: Path, is_complex: bool, *, validation: float, test: float) -> dict[str, Part]:
+        """One file's part in training and in each split with a share."""
+        shares = {split: share for split, share in zip(SPLITS, (1, validation, test), strict=True) if share}
+        with open_observation(path) as observation:
+            layout = [(block.scan, block.data.shape) for block in self._blocks(observation, is_complex)]
+        scans, (waterfalls, _, steps, _) = list(dict.fromkeys(scan for scan, _ in layout)), layout[0][1]
+        if len(scans) >= len(shares):
+            ranges, units = partition(len(scans), validation=validation, test=test), "scans"
+            parts = {split: Part(path, scans=frozenset(scans[i] for i in ranges[split])) for split in shares}
+        else:
+            too_short = steps * min(shares.values()) < _SHORTEST_STRETCH and waterfalls >= len(shares)
+            axis, units = (-4, "waterfalls") if too_short else (-2, "stretches of time")
+            parts = dict.fromkeys(shares, Part(path, shares=(validation, test), axis=axis))
+        _log.warning(
+            "%s: too few files to hold out whole ones, so %s get different %s of it", path, "/".join(parts), units
+        )
+        return parts
+
+    def _blocks(self, observation: Observation, is_complex: bool) -> Iterator[Block]:
+        return blocks_of_type(observation, is_complex, BLOCK_SAMPLES)
 
     def _tiles(self, parts: list[Part], split: str, is_complex: bool) -> Iterator[Record]:
         for part in parts:
             with open_observation(part.path) as observation:
-                for block in _blocks_of_type(observation, is_complex):
-                    if part.scans is not None and _scan(block) not in part.scans:
+                for block in self._blocks(observation, is_complex):
+                    if part.scans is not None and block.scan not in part.scans:
                         continue
                     waterfalls = self._label(observation, block)
                     if part.shares:
-                        steps = partition(waterfalls.data.shape[-2], validation=part.shares[0], test=part.shares[1])
-                        waterfalls = tiles.select(waterfalls, np.s_[..., steps[split].start : steps[split].stop, :])
+                        size, (validation, test) = waterfalls.data.shape[part.axis], part.shares
+                        span = partition(size, validation=validation, test=test)[split]
+                        whole = [slice(None)] * (-1 - part.axis)
+                        waterfalls = tiles.select(waterfalls, (..., slice(span.start, span.stop), *whole))
                     yield from tiles.cut(waterfalls, self.times, self.channels)
 
 
@@ -108,31 +135,10 @@ def ascending(block: Block, record: Record) -> Record:
     return tiles.select(record, np.s_[..., ::-1]) if descends else record
 
 
-def _divide(path: Path, *, validation: float, test: float) -> dict[str, Part]:
-    """One file's part in training and in each split with a share."""
-    wanted = [split for split, share in zip(SPLITS, (1, validation, test), strict=True) if share]
-    with open_observation(path) as observation:
-        scans = list(dict.fromkeys(map(_scan, observation.blocks())))
-    by_scan = len(scans) >= len(wanted)
-    units = "scans" if by_scan else "stretches of time"
-    _log.warning(
-        "%s: too few files to hold out whole ones, so %s get different %s of it", path, "/".join(wanted), units
-    )
-    if not by_scan:
-        return {split: Part(path, shares=(validation, test)) for split in wanted}
-    ranges = partition(len(scans), validation=validation, test=test)
-    return {split: Part(path, scans=frozenset(scans[i] for i in ranges[split])) for split in wanted}
-
-
-def _scan(block: Block) -> str:
-    # A scan's spectral windows are simultaneous, and see the same bursts.
-    return block.label.partition(", window")[0]
-
-
-def _blocks_of_type(observation: Observation, is_complex: bool) -> Iterator[Block]:
+def blocks_of_type(observation: Observation, is_complex: bool, max_samples: int) -> Iterator[Block]:
     """Leaves out the autocorrelations of an interferometer, which are real, from among its visibilities."""
     found = False
-    for block in observation.blocks():
+    for block in observation.blocks(max_samples):
         if np.iscomplexobj(block.data) == is_complex:
             found = True
             yield block

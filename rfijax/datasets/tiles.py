@@ -28,3 +28,13 @@ def cut(waterfalls: Record, times: int, channels: int) -> Iterator[Record]:
             padding = ((0, times - data.shape[0]), (0, channels - data.shape[1]))
             truths = tuple(np.pad(truth, padding) for truth in truths)
             yield Record(np.pad(data, padding), np.pad(missing, padding, constant_values=True), truths)
+
+
+def sample(records: Iterator[Record], count: int, seed: int) -> list[Record]:
+    """At most `count` of `records`, each as likely as any other. Holds no more at once."""
+    rng = np.random.default_rng(seed)
+    kept = list(itertools.islice(records, count))
+    for seen, record in enumerate(records, count + 1):
+        if (slot := rng.integers(seen)) < count:
+            kept[slot] = record
+    return kept

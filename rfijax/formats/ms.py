@@ -129,4 +129,5 @@ class MeasurementSet(FlagStore):
         flags[waterfall[whole], :, step[whole]] = True
         window, freqs = self._windows[first["DATA_DESC_ID"]]
         label = f"field {first['FIELD_ID']}, scan {first['SCAN_NUMBER']}, window {window}"
-        return Block(data, flags, freqs, label, place)
+        scan = tuple(value for key, value in first.items() if key != "DATA_DESC_ID")
+        return Block(data, flags, freqs, label, place, scan)

@@ -45,6 +45,7 @@ class Block:
     freqs: np.ndarray | None  # [freq], Hz
     label: str  # where in the file, for people; blocks of one field, scan and window share it
     place: Placement
+    scan: tuple[int, ...] = ()  # shared by the blocks of one field and scan, whatever their window
 
 
 class Observation(abc.ABC):

@@ -110,6 +110,7 @@ def test_wrong_usage_gets_one_line(name, split, options, words):
 def test_an_empty_split_and_an_unusable_folder_are_errors(labelled):
     with pytest.raises(RfijaxError, match="'validation' of the data set files is empty"):
         loading.load("files", "validation", validation_share=0, **labelled)
+    assert list(loading.load_splits("files", validation_share=0, **labelled)) == ["train", "test"]
     with pytest.raises(RfijaxError, match="cannot prepare"):
         loading.load("files", "train", **{**labelled, "data_dir": labelled["path"]})
 

@@ -10,6 +10,8 @@ import rfijax
 from rfijax.datasets import loading, tiles
 from rfijax.datasets.dataset import SPLITS, Record
 from rfijax.errors import RfijaxError
+from rfijax.formats import npy
+from tests.formats.samples import grid_rows, write_ms
 
 
 def write_seek(path, data, mask, descending=False):
@@ -90,6 +92,48 @@ def test_too_few_files_are_split_in_time_and_the_user_is_told(tmp_path, caplog, 
     numbered(tmp_path, count)
     assert [values(split, path=tmp_path) for split in SPLITS] == list(map(list, expected))
     assert "stretches of time" in caplog.text
+
+
+def unprepared(**options):
+    """The first value of each tile, for each split."""
+    splits = loading.configure("files", **options).splits()
+    return [[int(tile.data[0, 0].real) for tile in splits[split]] for split in SPLITS]
+
+
+def write_stack(path, data):
+    np.save(path, data)
+    np.save(f"{path}.mask.npy", data < 0)
+    return {"path": path, "labels": ".mask.npy"}
+
+
+def test_the_windows_of_a_scan_stay_in_one_split(tmp_path):
+    def rows(scan, window):
+        return grid_rows(SCAN_NUMBER=scan, DATA_DESC_ID=window, DATA=np.full((8, 2), scan + 0j))
+
+    path = write_ms(tmp_path / "a.ms", [row for scan in (1, 2, 3) for w in (0, 1) for row in rows(scan, w)], (8, 8))
+    assert unprepared(path=path) == [[1] * 12, [2] * 12, [3] * 12]
+
+
+def test_short_waterfalls_are_held_out_whole(tmp_path):
+    options = write_stack(tmp_path / "a.npy", np.arange(1, 11)[:, None, None] * np.ones((18, 4)))
+    assert unprepared(**options) == [[1, 2, 3, 4, 5, 6, 7], [8], [9, 10]]
+
+
+def test_a_limited_number_of_tiles_is_spread_over_the_files(tmp_path):
+    train, validation, test = unprepared(path=numbered(tmp_path, 60), times=1, channels=4, max_tiles=42)
+    assert [value // 100 for value in train] == sorted([*range(0, 42, 2)] * 2)
+    assert len({value % 100 for value in train}) >= 8
+    assert (len(validation), len(test)) == (11, 11)
+
+
+@pytest.mark.parametrize("shape", [(5000, 4, 4), (20_000, 4)])
+def test_a_limited_number_of_tiles_reads_only_the_start_of_a_large_file(tmp_path, monkeypatch, shape):
+    options = write_stack(tmp_path / "a.npy", np.arange(1.0, 80_001).reshape(shape))
+    reads, map_array = [], npy.map_array
+    monkeypatch.setattr(npy, "map_array", lambda path: reads.append(path) or map_array(path))
+    train, validation, test = unprepared(**options, times=4, channels=4, max_tiles=8)
+    assert (len(train), len(validation), len(test)) == (8, 2, 2)
+    assert len({*train, *validation, *test}) == 12 and max(test) < 2500 and len(reads) < 30
 
 
 def test_files_named_for_testing_are_never_trained_on(tmp_path):

@@ -76,6 +76,7 @@ def test_help_and_wrong_usage_import_nothing_heavy_and_write_nothing(tmp_path):
         ["flag", "a.npy", "b[red].npy", "--output=a.npy"],
         ["flag", "a.npy", "other/a.npy", "--output=masks"],
         ["flag", "a.npy", "--protect=1416:1419"],
+        ["finetune", "a.npy", "--method=seek"],
         ["restore"],
         ["demo", "extra"],
     ]
@@ -83,7 +84,7 @@ def test_help_and_wrong_usage_import_nothing_heavy_and_write_nothing(tmp_path):
 import contextlib, sys
 from rfijax.cli.main import main
 assert all(main(argv) == 2 for argv in {wrong})
-for command in ("flag", "restore", "demo"):
+for command in ("flag", "restore", "demo", "finetune"):
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
 assert not {{"jax", "astropy", "casacore", "h5py", "matplotlib"}} & set(sys.modules)
@@ -92,5 +93,5 @@ assert not {{"jax", "astropy", "casacore", "h5py", "matplotlib"}} & set(sys.modu
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert len(result.stderr.splitlines()) == len(wrong)
-    assert result.stdout.count("usage: rfijax") == 3
+    assert result.stdout.count("usage: rfijax") == 4
     assert snapshot(tmp_path) == before

@@ -13,6 +13,7 @@ COMMANDS = {
     "flag": "flag the interference in files",
     "restore": "put back a Measurement Set's earlier flags",
     "simulate": "write a simulated observation as a Measurement Set",
+    "finetune": "adapt the default flagger to your own flagged files",
     "train": "train a model from a config",
     "evaluate": "score methods on a data set",
 }

@@ -9,6 +9,7 @@ from rfijax import runtime
 from rfijax.cli import parsing
 from rfijax.errors import UsageError
 from rfijax.training import config as configuration
+from rfijax.training.progress import Reporter
 
 USAGE = """
 usage: rfijax train --config=NAME_OR_FILE [--workdir DIR] [--config.KEY=VALUE ...] [flags]
@@ -44,7 +45,9 @@ def main(argv: Sequence[str]) -> int:
 
     from rfijax.training import trainer
 
-    trainer.train(config, values.workdir or Path("runs", Path(values.config).stem))
+    folder = values.workdir or Path("runs", Path(values.config).stem)
+    trainer.train(config, folder)
+    Reporter(quiet=not devices.is_leader()).say(f"to use the model: rfijax flag FILE --method {folder}")
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import fcntl
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -71,26 +72,26 @@ def train(
             more = f" at step {result.step}; raise num_steps to go on" if model else ""
             reporter.say(f"the run in {folder} is already finished{more}")
         else:
-            result = _run(config, model, sources, folder, reporter)
+            splits = dict(sources or _load(config, reporter))
+            with contextlib.ExitStack() as held:
+                devices.on_leader(lambda: _claim(folder, config, held))
+                result = _run(config, model, splits, folder, reporter)
     except OSError as error:
         raise RfijaxError(f"{error.filename or folder}: {error.strerror or error}") from error
     for split, scores in result.scores.items():
         reporter.scores(f"{split} (waterfalls: {scores['waterfalls']})", scores)
-    reporter.say(f"to use the model: rfijax flag FILE --method {folder}")
     return result
 
 
 def _run(
-    config: "ConfigDict", model: Network | None, sources: Mapping[str, Source] | None, folder: Path, reporter: Reporter
+    config: "ConfigDict", model: Network | None, splits: dict[str, Source], folder: Path, reporter: Reporter
 ) -> Result:
     if jax.default_backend() == "cpu" and config.model == "rfinet" and model and model.width >= _WIDE_FOR_A_CPU:
         reporter.say("hint: this RFI-Net is slow to train on a CPU; --config=rfinet_small learns in minutes")
-    splits = dict(sources or _load(config, reporter))
     splits["train"] = items.fraction(splits["train"], config.train_fraction, config.seed)
     # Scoring more than was trained on would make a trial of a few steps slow.
     limit = min(config.eval_examples, config.num_steps * config.batch_size)
     scored = {split: items.spread(source, limit) for split, source in splits.items() if len(source)}
-    devices.on_leader(lambda: workdir.claim(folder, config.to_dict()))
 
     if model is None:
         fitted = _fit_knn(config, splits["train"], folder, reporter)
@@ -128,16 +129,20 @@ def _network(config: "ConfigDict") -> Network | None:
 
 
 def _load(config: "ConfigDict", reporter: Reporter) -> dict[str, Source]:
-    def split(name: str) -> Source:
-        return loading.load(config.dataset, name, data_dir=config.data_dir, **config.dataset_options)
-
     reporter.say(f"opening the data set {config.dataset}, which is prepared on its first use")
-    splits = {"train": split("train")}
-    for name in ("validation", "test"):
-        # The set is prepared by now, so all that can be wrong is an empty split, which a small set may have.
-        with contextlib.suppress(RfijaxError):
-            splits[name] = split(name)
-    return splits
+    return loading.load_splits(config.dataset, data_dir=config.data_dir, **config.dataset_options)
+
+
+def _claim(folder: Path, config: "ConfigDict", held: contextlib.ExitStack) -> None:
+    """Take the folder for this run, with a lock that ends with `held` or with the process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    held.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise RfijaxError(f"another job is training in {folder}; wait for it, or choose another --workdir") from None
+    workdir.claim(folder, config.to_dict())
 
 
 def _fit_network(
@@ -147,7 +152,8 @@ def _fit_network(
         examples = reporter.reading("scaling", source)
         return items.prepare(examples, config.scaling, pointwise=model.pointwise, scratch=folder)
 
-    engine = Engine(config, model, None if config.stream else prepare(source), _starting_weights(config))
+    start = _starting_weights(config)
+    engine = Engine(config, model, None if config.stream else prepare(source), start)
     parameters = sum(leaf.size for leaf in jax.tree.leaves(engine.abstract_state().variables["params"]))
     place = "streamed from disk" if engine.streamed else "kept on the device"
     supply = f"{len(source)} waterfalls, {place}; {engine.steps_per_epoch} steps an epoch"
@@ -156,17 +162,30 @@ def _fit_network(
         f"{jax.devices()[0].device_kind}; {'fresh scenes' if config.stream else supply}"
     )
     if config.stream:
-        return loop.fit(config, engine, stream.validation(config.seed, config.eval_examples), folder, reporter)
-    if validation is None:
+        held_out = stream.validation(config.seed, config.eval_examples)
+    elif validation is None:
         reporter.say("there is no validation split, so the last weights will be exported")
-    return loop.fit(config, engine, None if validation is None else prepare(validation), folder, reporter)
+        return loop.fit(config, engine, None, folder, reporter)
+    else:
+        held_out = prepare(validation)
+    if start is None or config.export != "best":
+        return loop.fit(config, engine, held_out, folder, reporter)
+
+    # The starting weights compete too, so that training cannot make validation worse.
+    first = engine.score(engine.initial_state().variables, held_out)
+    reporter.scores("step 0, validation", first)
+    fitted = loop.fit(config, engine, held_out, folder, reporter)
+    improved = any(entry["f1"] > first["f1"] for entry in fitted.history["validation"])
+    fitted.history["validation"].insert(0, {"step": 0, "seconds": 0, **first})
+    return fitted if improved else fitted._replace(variables=start, exported_step=0)
 
 
 def _starting_weights(config: "ConfigDict") -> Variables | None:
     if not config.start_from:
         return None
-    start = saved.load(methods.model_path(config.start_from))
-    trained.from_model(start)  # refuses arrays that do not fit its settings
+    path = methods.model_path(config.start_from)
+    start = saved.load(path)
+    trained.load(path)  # refuses arrays that do not fit its settings
     if (start.name, start.settings, start.scaling) != (config.model, config.model_settings, config.scaling):
         raise UsageError(
             f"{config.start_from} is a {start.name} with the settings {start.settings} and the scaling "

@@ -43,7 +43,7 @@ def test_another_data_set_starts_without_the_old_ones_options():
     [
         ("", "--config is needed"),
         ("rfinet", "name the config with --config"),
-        ("--config=rfinte", "one of knn, lenet"),
+        ("--config=rfinte", "one of finetune, knn, lenet"),
         ("--config=rfinet --config.num_step=3", "did you mean 'num_steps'"),
         ("--config=rfinet --config.model.width=3", "did you mean 'model_settings.width'"),
         ("--config=rfinet_small --config.width=3", "did you mean 'model_settings.width'"),

@@ -16,7 +16,7 @@ from rfijax.cli.main import main
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.models import saved
 from rfijax.training import config as configuration
-from rfijax.training import devices, engine
+from rfijax.training import devices, engine, trainer
 from rfijax.training.metrics import Counts, count
 from rfijax.training.trainer import train
 from tests.training import toy
@@ -118,6 +118,15 @@ def test_another_config_cannot_continue_a_run(unbroken):
     with pytest.raises(UsageError, match=r"learning_rate=0\.05, not 0\.5"):
         run("unet", unbroken["unet"], learning_rate=0.5, num_steps=20)
     assert contents(unbroken["unet"]) == before
+
+
+def test_a_second_job_in_a_folder_is_refused_while_the_first_runs(tmp_path, monkeypatch):
+    config = configuration.load("knn", {"model_settings.examples": 100})
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "_fit_knn", lambda *_: train(config, tmp_path, sources=toy.sources()))
+        with pytest.raises(RfijaxError, match="another job is training in"):
+            train(config, tmp_path, sources=toy.sources())
+    assert train(config, tmp_path, sources=toy.sources()).scores["test"]["waterfalls"] == 3
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "model.npz", "run.json"])

@@ -28,7 +28,7 @@ def get_config() -> ConfigDict:
     config.learning_rate = 1e-4
     config.momentum = 0.9  # of SGD, or Adam's first decay rate
     config.clip_norm = 0.0  # a larger gradient is scaled down to this norm; 0 for no limit
-    config.crowding = 0.0  # an image's loss is divided by 1 + crowding x its share of RFI
+    config.easy_loss = 0.0  # if not 0, an image's mean loss grows only logarithmically beyond this
     config.l2 = 0.0  # adds l2 / 2 x the sum of squares of the 3x3 kernels to what is minimised
     config.schedule = "constant"  # or "staircase", or "cosine" (down to zero)
     config.warmup = 0.0  # the share of the run over which the rate rises from zero

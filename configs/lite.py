@@ -13,11 +13,11 @@ def get_config() -> ConfigDict:
     config.model = config.scaling = "lite"
     config.dataset = "scenes"
     config.stream = True
-    config.num_steps = 60_000
+    config.num_steps = 56_000
     config.optimizer = "muon"
-    config.learning_rate = 3e-3
+    config.learning_rate = 2e-3
     config.clip_norm = 1.0
-    config.crowding = 8.0  # or the few crowded scenes would drown what the many quiet ones teach
+    config.easy_loss = 0.05  # or a few crowded or ambiguous scenes drown what the many others teach
     config.schedule = "cosine"
     config.warmup = 0.01
     config.eval_examples = 200

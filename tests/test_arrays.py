@@ -1,6 +1,11 @@
 """The conventions of `rfijax.flag`."""
 
+import functools
 import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,26 +20,31 @@ from rfijax.flagging.missing import find_missing
 IMAGES = scenes.waterfalls(0, 6, 250, 120)
 IMAGE = IMAGES[0]
 
+each_default = pytest.mark.parametrize("method", ["lite", "sumthreshold"])
+each_method = pytest.mark.parametrize("method", ["lite", "sumthreshold", "sigma_clip"])
 
-@pytest.mark.parametrize("method", ["sumthreshold", "sigma_clip"])
+
+@each_method
 @pytest.mark.parametrize(("unit", "dtype"), [(1e-30, "f4"), (1e30, "f4"), (1e-200, "f8"), (1e200, ">f8"), (7, ">f4")])
 def test_mask_does_not_depend_on_the_unit(method, unit, dtype):
     mask = rfijax.flag((IMAGE.astype(float) * unit).astype(dtype), method=method)
     assert (mask != rfijax.flag(IMAGE, method=method)).mean() < 1e-4
 
 
-def test_mask_does_not_depend_on_the_batch():
+@each_default
+def test_mask_does_not_depend_on_the_batch(method):
     flags = np.zeros(IMAGES.shape, bool)
     flags[1, :, 5] = flags[5, 7, 7] = True
-    masks = rfijax.flag(IMAGES.reshape(2, 3, *IMAGE.shape), flags=flags.reshape(2, 3, *IMAGE.shape))
+    masks = rfijax.flag(IMAGES.reshape(2, 3, *IMAGE.shape), flags=flags.reshape(2, 3, *IMAGE.shape), method=method)
     for image, known, mask in zip(IMAGES, flags, masks.reshape(IMAGES.shape), strict=True):
-        np.testing.assert_array_equal(mask, rfijax.flag(image, flags=known))
+        np.testing.assert_array_equal(mask, rfijax.flag(image, flags=known, method=method))
 
 
-def test_flipping_data_and_freqs_flips_the_mask():
+@each_default
+def test_flipping_data_and_freqs_flips_the_mask(method):
     freqs = np.linspace(1e8, 2e8, IMAGE.shape[1])
-    flipped = rfijax.flag(IMAGE[:, ::-1], freqs=freqs[::-1])
-    np.testing.assert_array_equal(flipped[:, ::-1], rfijax.flag(IMAGE, freqs=freqs))
+    flipped = rfijax.flag(IMAGE[:, ::-1], freqs=freqs[::-1], method=method)
+    np.testing.assert_array_equal(flipped[:, ::-1], rfijax.flag(IMAGE, freqs=freqs, method=method))
 
 
 def test_pol_axis_shares_detections_but_not_flags():
@@ -46,28 +56,53 @@ def test_pol_axis_shares_detections_but_not_flags():
     np.testing.assert_array_equal(shared, (each & ~flags).any(0) | flags)
 
 
-@pytest.mark.parametrize("method", ["sumthreshold", "sigma_clip"])
+@each_method
 def test_higher_sensitivity_flags_more(method):
     shares = [rfijax.flag(IMAGE, method=method, sensitivity=value).mean() for value in (0.3, 1, 2)]
     assert shares[0] < shares[1] < shares[2]
 
 
+@each_method
+@pytest.mark.parametrize(("outlier", "dtype"), [(1e22, "f4"), (3e38, "f4"), (-3e38, "f4"), (1e60, "f8")])
+def test_one_corrupt_sample_spoils_no_other(method, outlier, dtype):
+    data = IMAGE.astype(dtype)
+    data[100, 60] = outlier
+    mask = rfijax.flag(data, method=method)
+    assert mask[100, 60]
+    # As in AOFlagger, a negative outlier counts in full in the noise level, which costs the strategy its first round.
+    assert (mask != rfijax.flag(IMAGE, method=method)).mean() < (0.05 if outlier < 0 else 0.01)
+
+
+def test_double_precision_jax_gives_the_same_mask():
+    code = (
+        "import rfijax; from bench import scenes; image = scenes.waterfalls(0, 6, 250, 120)[0];"
+        "print(*(rfijax.flag(image, method=method).sum() for method in ('lite', 'sumthreshold')))"
+    )
+    environment = {**os.environ, "JAX_ENABLE_X64": "1"}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[1])
+    expected = [rfijax.flag(IMAGE, method=method).sum() for method in ("lite", "sumthreshold")]
+    assert list(map(int, output.split())) == pytest.approx(expected, rel=0.01)
+
+
+@each_default
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 1), (2, 2), (0, 5), (0, 4, 4)])
-def test_any_shape(shape):
+def test_any_shape(method, shape):
     data = 10 + np.random.default_rng(0).normal(size=shape)
     if data.size == 50:
         data.flat[20] = 1e3
-    mask = rfijax.flag(data)
+    mask = rfijax.flag(data, method=method)
     assert mask.shape == shape and mask.dtype == bool
     assert mask[data > 100].all()
     assert mask.sum() <= 3 * (data > 100).sum()
 
 
-def test_featureless_data():
-    assert not rfijax.flag(np.full(IMAGE.shape, 3.3)).any()
-    assert rfijax.flag(np.zeros(IMAGE.shape)).all()
-    assert rfijax.flag(np.full(IMAGE.shape, np.nan)).all()
-    assert rfijax.flag(IMAGE, flags=True).all()
+@each_default
+def test_featureless_data(method):
+    flag = functools.partial(rfijax.flag, method=method)
+    assert not flag(np.full(IMAGE.shape, 3.3)).any()
+    assert flag(np.zeros(IMAGE.shape)).all()
+    assert flag(np.full(IMAGE.shape, np.nan)).all()
+    assert flag(IMAGE, flags=True).all()
 
 
 def test_jax_and_masked_arrays_and_inputs_left_alone():
@@ -91,6 +126,7 @@ def test_jax_and_masked_arrays_and_inputs_left_alone():
         (IMAGES, {"pol_axis": -1}, "pol_axis"),
         (IMAGE, {"sensitivity": 0}, "sensitivity"),
         (IMAGE, {"method": "sumtreshold"}, "unknown method"),
+        (IMAGE, {"method": None}, "name or a path"),
     ],
 )
 def test_wrong_arguments_are_named(data, options, cause):
@@ -109,8 +145,9 @@ def test_runs_of_zeros_are_missing(seed, times, channels, share):
     np.testing.assert_array_equal(find_missing(data), expected)
 
 
-def test_in_8_bit_data_only_constant_lines_are_missing():
-    data = np.random.default_rng(0).integers(1, 4, (30, 40), np.uint8)
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+def test_in_integer_data_only_constant_lines_are_missing(dtype):
+    data = np.random.default_rng(0).integers(1, 4, (30, 40), dtype)
     data[3, :20], data[:, 30], data[9] = 0, 2, 2
     expected = np.zeros(data.shape, bool)
     expected[:, 30] = expected[9] = True

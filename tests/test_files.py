@@ -9,6 +9,7 @@ from astropy.io import fits
 
 import rfijax
 from rfijax import RfijaxError
+from rfijax.formats import open_mask, open_observation
 from tests.formats.samples import SPIKE, Threshold, snapshot, write_callisto, write_hdf5
 
 
@@ -67,7 +68,7 @@ def test_only_masks_that_rfijax_wrote_are_replaced(path, tmp_path):
     write_hdf5(tmp_path / "theirs.h5", {"mask": np.ones(3, bool)})
     before = snapshot(tmp_path)
     for name in ("notes.txt", "theirs.h5", "a.npy"):
-        with pytest.raises(RfijaxError, match=r"not a mask that rfijax wrote|outside the input"):
+        with pytest.raises(RfijaxError, match=r"not a mask that rfijax flagged|outside the input"):
             rfijax.flag_file(path, method=Threshold(), output=tmp_path / name)
     assert snapshot(tmp_path) == before
 
@@ -112,3 +113,22 @@ def test_bleien_loses_its_radar_band_and_little_else(shared_data, tmp_path, name
     assert mask[digits > np.median(digits, 1, keepdims=True) + 8].all()
     assert mask[np.abs(megahertz - 1090).argmin()].mean() > 0.3
     assert mask.mean() < most
+
+
+def test_running_out_of_memory_names_the_file_and_writes_nothing(tmp_path):
+    class Greedy(Threshold):
+        def detect(self, data, missing, sensitivity):
+            raise MemoryError
+
+    np.save(tmp_path / "a.npy", np.ones((3, 4)))
+    with pytest.raises(RfijaxError, match=r"a\.npy.*out of memory"):
+        rfijax.flag_file(tmp_path / "a.npy", method=Greedy())
+    assert [path.name for path in tmp_path.iterdir()] == ["a.npy"]
+
+
+def test_a_mask_of_other_data_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((3, 4)))
+    mask = rfijax.flag_file(tmp_path / "a.npy", method=Threshold()).output
+    np.save(tmp_path / "a.npy", np.full((3, 4), 2.0))
+    with open_observation(tmp_path / "a.npy") as observation, pytest.raises(RfijaxError, match="other data"):
+        open_mask(mask, observation).__enter__()

@@ -42,6 +42,7 @@ def outliers(values: jax.Array, centre: Callable[[jax.Array], jax.Array], sigmas
     def drop(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         live, _ = state
         distance = jnp.abs(live - centre(live))
+        distance /= jnp.nanmax(distance)  # keeps the squares in range
         far = distance > sigmas * jnp.sqrt(jnp.nanmean(jnp.square(distance)))
         return jnp.where(far, jnp.nan, live), far.any()
 

@@ -8,7 +8,11 @@ from rfijax.classical.rms import outliers
 SIGMAS = 3.0
 
 
+def _mean(values: jax.Array) -> jax.Array:
+    peak = jnp.nanmax(jnp.abs(values))  # keeps the sum in range
+    return peak * jnp.nanmean(values / peak)
+
+
 def sigma_clip(amplitude: jax.Array, missing: jax.Array, sensitivity: jax.Array) -> jax.Array:
     """The samples of `amplitude` [time, freq] that lie 3 standard deviations from the mean of those left."""
-    values = jnp.where(missing, jnp.nan, amplitude)
-    return outliers(values / jnp.nanmax(jnp.abs(values)), jnp.nanmean, SIGMAS / sensitivity)
+    return outliers(jnp.where(missing, jnp.nan, amplitude), _mean, SIGMAS / sensitivity)

@@ -53,7 +53,8 @@ def _detect(
     def refit(factor: jax.Array, found: jax.Array, residual: jax.Array, level: jax.Array) -> tuple[jax.Array, ...]:
         ignore, scaled = found | missing, residual / level
         ignore |= odd_times(scaled, ignore, 3.5)[:, None] | odd_channels(scaled, ignore, 3 * factor)[None]
-        residual = amplitude - level * background(amplitude / level, ignore)
+        peak = jnp.where(ignore, 0, jnp.abs(amplitude)).max().clip(min=1e-37)  # keeps the filter's tails in range
+        residual = amplitude - peak * background(amplitude / peak, ignore)
         return ignore, jnp.where(missing | (jnp.abs(residual) < _ROUNDING * jnp.abs(amplitude)), 0, residual), level
 
     def one_round(state: tuple[jax.Array, ...], factor: jax.Array) -> tuple[tuple[jax.Array, ...], None]:

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
 from rfijax.classical.lines import Lines, rearrange
+from rfijax.classical.precision import single_precision
 from rfijax.classical.ranks import count, select
 from rfijax.classical.windows import in_strips, sliding, spread
 from rfijax.errors import UsageError
@@ -21,28 +23,39 @@ FALLOFF = tuple(0.75**k for k in range(9))  # for the mean of 2**k samples, as a
 _QUANTILE_SAMPLES = 2**20  # enough to fix the noise level better than AOFlagger's own float32 sum does
 
 
-@jax.jit
 def sumthreshold(residual: ArrayLike, flags: ArrayLike | None = None, sensitivity: ArrayLike = 1.0) -> jax.Array:
     """One SumThreshold call, noise estimate included. Works under `jit` and `vmap`.
 
     Args:
         residual: real [time, freq], with its background already removed. Both signs are detected.
-        flags: existing flags [time, freq]. They, and values that are not finite, are left out of the noise estimate
-            and count as zero in windows.
+        flags: existing flags [time, freq]. They are missing, as are values that are not finite and whole spectra or
+            channels of zeros: left out of the noise estimate, and zero in windows.
         sensitivity: divides the thresholds, so above 1 flags more.
 
     Returns:
-        Bool [time, freq]: the detections, `flags` and the values that are not finite.
+        Bool [time, freq]: the detections and the missing samples.
     """
-    residual = jnp.asarray(residual)
-    if residual.ndim != 2 or jnp.iscomplexobj(residual):
+    if not isinstance(residual, jax.Array):
+        if np.ma.isMaskedArray(residual):
+            masked = np.ma.getmaskarray(residual)
+            flags = masked if flags is None else jnp.logical_or(masked, flags)
+        residual = np.asarray(residual)
+    if residual.ndim != 2 or residual.dtype.kind not in "biufV":  # bfloat16 is of kind V
         raise UsageError(f"residual must be one real [time, freq] image, not {residual.dtype}{list(residual.shape)}")
-    if flags is not None and jnp.shape(flags) != residual.shape:
-        raise UsageError(f"flags of shape {jnp.shape(flags)} do not fit a residual of shape {residual.shape}")
+    if flags is not None and np.shape(flags) != residual.shape:
+        raise UsageError(f"flags of shape {np.shape(flags)} do not fit a residual of shape {residual.shape}")
+    residual = residual if isinstance(residual, jax.Array) else single_precision(residual)
+    return _sumthreshold(residual, None if flags is None else jnp.asarray(flags, bool), sensitivity)
+
+
+@jax.jit
+def _sumthreshold(residual: jax.Array, flags: jax.Array | None, sensitivity: ArrayLike) -> jax.Array:
     residual = residual.astype(jnp.float32)
-    missing = ~jnp.isfinite(residual) if flags is None else ~jnp.isfinite(residual) | jnp.asarray(flags, bool)
+    missing = ~jnp.isfinite(residual) if flags is None else ~jnp.isfinite(residual) | flags
     if not residual.size:
         return missing
+    held = ~missing & (residual != 0)
+    missing |= (count(held, 0) == 0) | (count(held, 1) == 0)
     threshold = FIRST_THRESHOLD * noise_level(residual, missing) / jnp.asarray(sensitivity, jnp.float32)
     return sweep(jnp.where(missing, 0, residual), threshold, Lines(residual.shape)) | missing
 

@@ -83,7 +83,7 @@ def _option(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise UsageError(f"--option must be KEY=VALUE, not '{text}'")
-    return key, parse_value(value)
+    return key, parse_value(value, key)
 
 
 def _check_plot(values: flags.FlagValues) -> None:

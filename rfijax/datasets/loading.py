@@ -29,7 +29,7 @@ DATASETS: dict[str, type[Dataset]] = {
 }
 
 
-def configure(name: str, **options: Any) -> Dataset:
+def configure(name: str, /, **options: Any) -> Dataset:
     """The data set `name` with these options, checked. Reads no file."""
     _require_known("data set", name, DATASETS)
     known = [field.name for field in dataclasses.fields(DATASETS[name])]
@@ -38,7 +38,7 @@ def configure(name: str, **options: Any) -> Dataset:
     return DATASETS[name](**options)
 
 
-def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = None, **options: Any) -> Source:
+def load(name: str, split: str, /, *, data_dir: str | os.PathLike[str] | None = None, **options: Any) -> Source:
     """A split of a data set, as a random-access sequence of `Example`s. The first use prepares all its splits.
 
     Args:
@@ -50,7 +50,7 @@ def load(name: str, split: str, *, data_dir: str | os.PathLike[str] | None = Non
     return _open(name, [split], data_dir, options)[split]
 
 
-def load_splits(name: str, *, data_dir: str | os.PathLike[str] | None = None, **options: Any) -> dict[str, Source]:
+def load_splits(name: str, /, *, data_dir: str | os.PathLike[str] | None = None, **options: Any) -> dict[str, Source]:
     """The split "train" as `load` gives it, and those of the held-out splits that are not empty."""
     return _open(name, SPLITS, data_dir, options)
 
@@ -79,7 +79,14 @@ def _open(
 def _fingerprint(dataset: Dataset) -> str:
     """Changes with the options, the input files, the data set's revision and rfijax's version."""
     options = {key: str(value) for key, value in dataclasses.asdict(dataset).items() if key != "truth"}
-    digest = hashlib.sha256(repr((__version__, dataset.REVISION, options)).encode())
+    return hashlib.sha256(repr((__version__, dataset.REVISION, options, input_digest(dataset))).encode()).hexdigest()[
+        :16
+    ]
+
+
+def input_digest(dataset: Dataset) -> str:
+    """Changes when an input file is added, removed or rewritten."""
+    digest = hashlib.sha256()
     for path in dataset.inputs():
         # Merely reading a Measurement Set rewrites its lock files.
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:

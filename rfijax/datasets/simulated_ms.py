@@ -14,7 +14,7 @@ from rfijax.datasets.paths import TRUTH_SUFFIX
 from rfijax.errors import RfijaxError
 from rfijax.formats import ms_writer, open_observation
 from rfijax.formats.durable import staged
-from rfijax.formats.masks import create_mask
+from rfijax.formats.masks import TRUTH, create_mask
 from rfijax.formats.observation import Region, file_errors
 from rfijax.simulate import ska_low
 from rfijax.simulate import ska_low_array as array
@@ -92,7 +92,7 @@ def _write_truth(path: Path, ms_path: Path, simulation: Simulation) -> int:
     with_rfi = 0
     with (
         open_observation(ms_path) as observation,
-        create_mask(path, observation, "truth", dataclasses.asdict(simulation)) as store,
+        create_mask(path, observation, TRUTH, dataclasses.asdict(simulation)) as store,
     ):
         for rows, _, (truth,) in _simulated(simulation, ("truth",)):
             cells = np.repeat(truth[..., None], simulation.polarisations, -1)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rfijax.classical.precision import single_precision
 from rfijax.datasets.dataset import Record
-from rfijax.flagging.arrays import single_precision
 
 
 def select(record: Record, index: Any) -> Record:

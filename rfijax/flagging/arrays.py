@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rfijax.classical.precision import single_precision
 from rfijax.errors import UsageError
 from rfijax.flagging.method import Method
 from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
@@ -46,6 +47,8 @@ def flag(
     protected = Protection.of(protect, protect_hydrogen).channels(freqs)
     pol_axis = _checked_pol_axis(pol_axis, data.ndim)
     flagger = resolve(method)
+    # Integers keep their type for now, since it decides which of their zeros are missing.
+    data = single_precision(data) if data.dtype.kind in "fc" else data
     mask = find_missing(data, flags)
     if data.size:
         views = [x[..., None, :, :] if pol_axis is None else np.moveaxis(x, pol_axis, -3) for x in (data, mask)]
@@ -59,18 +62,6 @@ def flag(
 def check_sensitivity(sensitivity: float) -> None:
     if not (math.isfinite(sensitivity) and sensitivity > 0):
         raise UsageError(f"sensitivity must be a positive number, not {sensitivity}")
-
-
-def single_precision(data: np.ndarray) -> np.ndarray:
-    """`data` [..., time, freq] as float32 or complex64. A waterfall too large or small for that is rescaled."""
-    dtype = np.dtype(np.complex64 if data.dtype.kind == "c" else np.float32)
-    if data.dtype.kind in "fc" and data.dtype.itemsize > dtype.itemsize:
-        size = np.abs(data)
-        exponent = np.frexp(size.max((-2, -1), keepdims=True, where=np.isfinite(size), initial=0))[1]
-        beyond = np.abs(exponent) > 100
-        if beyond.any():
-            data = data * np.ldexp(1.0, np.where(beyond, -exponent.clip(-1000, 1000), 0))
-    return data.astype(dtype, copy=False)
 
 
 def _detections(

@@ -47,7 +47,8 @@ def _batched(
 ) -> jax.Array:
     def one(data: jax.Array, missing: jax.Array) -> jax.Array:
         amplitude = jnp.where(missing, 0, jnp.abs(data) if jnp.iscomplexobj(data) else data)
-        return kernel(amplitude, missing, extent, sensitivity, gaps).any(0, keepdims=True)
+        # XLA divides by way of a reciprocal, which for a fill value near float32's limit is flushed to zero.
+        return kernel(amplitude.clip(-1e36, 1e36), missing, extent, sensitivity, gaps).any(0, keepdims=True)
 
     # A large waterfall comes alone, and without a batch axis its gathers need half the indices.
     return one(data[0], missing[0])[None] if len(data) == 1 else jax.vmap(one)(data, missing)

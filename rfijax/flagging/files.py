@@ -71,18 +71,21 @@ def flag_file(
             nonlocal done, before, after
             try:
                 protected.update(protection.channels(block.freqs))
+                mask = flag(
+                    block.data,
+                    method=flagger,
+                    flags=block.flags,
+                    freqs=block.freqs,
+                    pol_axis=1,
+                    sensitivity=sensitivity,
+                    protect=protection.ranges,
+                    protect_hydrogen=protect_hydrogen,
+                )
             except UsageError as error:
                 raise UsageError(f"{path}: {error}") from None
-            mask = flag(
-                block.data,
-                method=flagger,
-                flags=block.flags,
-                freqs=block.freqs,
-                pol_axis=1,
-                sensitivity=sensitivity,
-                protect=protection.ranges,
-                protect_hydrogen=protect_hydrogen,
-            )
+            except (MemoryError, RuntimeError) as error:  # the second is how XLA runs out of memory
+                cause = str(error).partition("\n")[0] or "out of memory"
+                raise RfijaxError(f"{path}: cannot flag waterfalls of {block.data.shape[1:]}: {cause}") from error
             padding = mask.size - block.place.samples
             done += block.place.samples
             before += 0 if block.flags is None else int(np.count_nonzero(block.flags)) - padding

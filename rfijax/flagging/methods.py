@@ -6,7 +6,7 @@ from pathlib import Path
 from rfijax.errors import UsageError
 from rfijax.flagging.method import Method
 
-DEFAULT_METHOD = "sumthreshold"
+DEFAULT_METHOD = "lite"
 _BUILTIN = ("sumthreshold", "seek", "sigma_clip")
 NAMES = ("lite", *_BUILTIN)
 _LITE = Path(__file__).parents[1] / "models" / "weights" / "lite.npz"
@@ -22,8 +22,10 @@ def check(method: str | os.PathLike[str]) -> None:
 
 def resolve(method: MethodLike) -> Method:
     """The method with this name, or the trained model at this path."""
-    if not isinstance(method, str | os.PathLike):
+    if isinstance(method, Method):
         return method
+    if not isinstance(method, str | os.PathLike):
+        raise UsageError(f"method must be a name or a path, not {method!r}")
     check(method)
     if method in _BUILTIN:
         from rfijax.flagging import builtin

@@ -9,9 +9,9 @@ def find_missing(data: np.ndarray, flags: np.ndarray | None = None) -> np.ndarra
     """The missing samples of `data` [..., time, freq], as a new bool array of its shape.
 
     They are those in `flags`, those not finite, and runs of 8 or more exact zeros, or a whole spectrum or channel of
-    them. In data of 8 bits or fewer a zero is an ordinary value, and a constant channel or spectrum is missing instead.
+    them. In integer data a zero is an ordinary value, and a constant channel or spectrum is missing instead.
     """
-    if data.dtype.itemsize == 1:
+    if data.dtype.kind in "biu":
         missing = _constant_lines(data, -1) | _constant_lines(data, -2)
     else:
         missing = np.isfinite(data)

@@ -98,7 +98,8 @@ def from_model(model: saved.SavedModel) -> ScoringMethod:
         return Trained(model.name, _settings(model), model.scaling, 1, scorer)
     network = registry.build(model.name, model.settings, registry.compute_dtype())
     sample = jax.ShapeDtypeStruct((1, planes) if network.pointwise else (1, 4, 4, planes), jnp.float32)
-    _check_arrays(model, jax.eval_shape(network.init, jax.random.key(0), sample))
+    shapes = jax.eval_shape(network.init, jax.random.key(0), sample)
+    _check_arrays(model, jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, jnp.float32), shapes))
     network, variables = network.folded(model.arrays)
     variables = _place(network, variables)
     if model.name == "lite":

@@ -27,6 +27,7 @@ BEFORE_RESTORING = "before_restore"
 
 _LIST = "FLAG_VERSION_LIST"
 _VERSION_KEYWORD = "RFIJAX_FORMAT_VERSION"
+_ROWS_KEYWORD = "RFIJAX_ROWS"
 _TILE_SAMPLES = 2**20
 
 
@@ -81,6 +82,7 @@ def save(path: Path, table: tables.Table, prefix: str, comment: str) -> str:
         _check_room(folder, shapes, descriptions)
         largest = np.max(list(shapes.values()), 0).tolist()
         with staged(folder / f"flags.{name}") as draft, _create(draft, table.nrows(), *largest) as saved:
+            saved.putkeyword(_ROWS_KEYWORD, tables.row_digest(table).hexdigest())
             _copy_flags(table, saved, descriptions)
         # Listed last, so that a listed version is always whole.
         now = datetime.datetime.now(datetime.UTC)
@@ -121,6 +123,11 @@ def _check_fits(saved: tables.Table, table: tables.Table) -> None:
         raise ValueError(f"backup format {version} is newer than this rfijax reads; upgrade rfijax")
     if saved.nrows() != table.nrows():
         raise ValueError(f"has {saved.nrows()} rows, but the Measurement Set has {table.nrows()}")
+    if (
+        _ROWS_KEYWORD in saved.keywordnames()
+        and saved.getkeyword(_ROWS_KEYWORD) != tables.row_digest(table).hexdigest()
+    ):
+        raise ValueError("was saved from another Measurement Set, or before this one's rows were changed or reordered")
     descriptions = table.getcol("DATA_DESC_ID")
     if tables.cell_shapes(saved, "FLAG", descriptions) != tables.cell_shapes(table, "FLAG", descriptions):
         raise ValueError("its cells differ in shape from the Measurement Set's")

@@ -18,6 +18,7 @@ from rfijax.formats.observation import MASK, Block, Observation, Placement, file
 FORMAT = "rfijax mask"
 FORMAT_VERSION = 1
 SUFFIX = ".mask.h5"
+TRUTH = "truth"  # the method of a simulation's own mask, which no other replaces
 
 
 def mask_path(path: str | os.PathLike[str], folder: Path | None = None) -> Path:
@@ -42,6 +43,8 @@ def open_mask(path: str | os.PathLike[str], observation: Observation) -> Iterato
                 found = arrays.get(name)
                 if getattr(found, "shape", None) != shape or getattr(found, "dtype", None) != bool:  # noqa: E721
                     raise ValueError(f"holds no bool '{name}' of shape {shape}, as {observation.path} needs")
+            if (made_for := getattr(arrays, "attrs", {}).get("fingerprint")) and made_for != observation.fingerprint():
+                raise ValueError(f"was made for other data than {observation.path} now holds")
 
         def read(block: Block) -> np.ndarray:
             with file_errors(path):
@@ -110,6 +113,6 @@ def _check_replaceable(path: Path) -> None:
         return
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
-            if str(file.attrs.get("format")) == FORMAT:
+            if str(file.attrs.get("format")) == FORMAT and str(file.attrs.get("method")) != TRUTH:
                 return
-    raise RfijaxError(f"{path}: exists and is not a mask that rfijax wrote; move it, or choose another --output")
+    raise RfijaxError(f"{path}: exists and is not a mask that rfijax flagged; move it, or choose another --output")

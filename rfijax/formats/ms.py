@@ -1,7 +1,6 @@
 """Measurement Sets, version 2. Each field, scan, spectral window and baseline is a waterfall of its own."""
 
 import functools
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -42,10 +41,8 @@ class MeasurementSet(FlagStore):
 
     def fingerprint(self) -> str:
         """Covers every row's time, baseline and window, and some rows' data. New flags do not change it."""
-        digest = hashlib.sha256(self._rows["TIME"].astype("<f8").tobytes())
-        for key in ("ANTENNA1", "ANTENNA2", "DATA_DESC_ID"):
-            digest.update(self._rows[key].astype("<i4").tobytes())
         with file_errors(self.path):
+            digest = tables.row_digest(self._table)
             for i in range(_FINGERPRINT_ROWS):
                 cell = self._table.getcell(self.column, i * self._table.nrows() // _FINGERPRINT_ROWS)
                 digest.update(cell.astype("<c8").tobytes())

@@ -1,5 +1,6 @@
 """Opens casacore tables, and moves their cells in bulk."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ def open_table(path: Path, *, write: bool = False) -> Table:
     if write and not all(os.access(part, os.W_OK) for part in (path, *path.glob("table.*"))):
         raise ValueError("is read-only")
     try:
+        # Any weaker lock is dropped by each `selectrows`.
         lock = "permanent" if write else "usernoread"
         return tables.table(str(path.resolve()), readonly=not write, lockoptions=lock, ack=False)
     except RuntimeError as error:
@@ -29,6 +31,14 @@ def open_table(path: Path, *, write: bool = False) -> Table:
         if "Permanent lock" in str(error):
             raise ValueError("is locked by another process") from error
         raise ValueError(f"is damaged or truncated: {error}") from error
+
+
+def row_digest(table: Table) -> "hashlib._Hash":
+    """A hash of a Measurement Set's rows: their times, baselines and windows, in order."""
+    digest = hashlib.sha256(table.getcol("TIME").astype("<f8").tobytes())
+    for column in ("ANTENNA1", "ANTENNA2", "DATA_DESC_ID"):
+        digest.update(table.getcol(column).astype("<i4").tobytes())
+    return digest
 
 
 def subtable_column(table: Table, subtable: str, column: str, row: int) -> np.ndarray:

@@ -29,7 +29,7 @@ _POSITIVE = (
     *("eval_examples", "log_every", "checkpoint_every"),
 )
 _NOT_NEGATIVE = (
-    *("seed", "momentum", "clip_norm", "crowding", "l2", "warmup"),
+    *("seed", "momentum", "clip_norm", "easy_loss", "l2", "warmup"),
     *("eval_every", "steps_per_dispatch", "device_memory_mb"),
 )
 _SHARES = ("train_fraction", "momentum", "warmup")
@@ -60,7 +60,7 @@ def load(name: str | os.PathLike[str], overrides: Mapping[str, Any] | None = Non
     for key, value in overrides.items():
         group, _, inner = key.partition(".")
         if inner and group in _GROUPS:
-            config[group] = {**config[group], inner: parse_value(value) if isinstance(value, str) else value}
+            config[group] = {**config[group], inner: parse_value(value, inner) if isinstance(value, str) else value}
         elif key in config.keys():  # noqa: SIM118 (`in` on a ConfigDict follows dots)
             config[key] = _converted(key, value, type(config[key]))
         else:
@@ -69,8 +69,10 @@ def load(name: str | os.PathLike[str], overrides: Mapping[str, Any] | None = Non
     return config
 
 
-def parse_value(text: str) -> Any:
-    """A Python literal (`true` and `false` too), or else the text itself."""
+def parse_value(text: str, key: str = "") -> Any:
+    """A Python literal (`true` and `false` too), or else the text itself, as for a `key` that names one path."""
+    if key.endswith(("path", "_dir")) and not text.startswith(("[", "(")):
+        return text
     try:
         return ast.literal_eval(text.title() if text in ("true", "false") else text)
     except (ValueError, SyntaxError):

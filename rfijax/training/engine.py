@@ -46,7 +46,7 @@ class Engine:
             self._eval_batch = max(self._eval_batch, config.batch_size)
 
         tx = steps.optimizer(config)
-        step = partial(steps.train_step, model, tx, config.seed, crowding=config.crowding)
+        step = partial(steps.train_step, model, tx, config.seed, easy_loss=config.easy_loss)
         jit = partial(jax.jit, out_shardings=devices.replicated())
         # This runs once, and optimising a random generator for each layer would take longer than running it.
         self.initial_state = jit(

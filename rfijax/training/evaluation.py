@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rfijax.classical.precision import single_precision
 from rfijax.datasets.dataset import Example, Source
 from rfijax.errors import UsageError
-from rfijax.flagging.arrays import single_precision
 from rfijax.flagging.method import Method, ScoringMethod
 from rfijax.flagging.methods import MethodLike, resolve
 from rfijax.training import ranking

@@ -56,7 +56,7 @@ def _muon(rate: optax.Schedule, momentum: float) -> optax.GradientTransformation
 
     layout = functools.partial(jax.tree.map, as_matrix)
     return contrib.muon(
-        rate, beta=momentum, weight_decay=0.02, consistent_rms=0.2, adam_b2=0.99, muon_weight_dimension_numbers=layout
+        rate, beta=momentum, weight_decay=0.1, consistent_rms=0.2, adam_b2=0.99, muon_weight_dimension_numbers=layout
     )
 
 
@@ -68,28 +68,31 @@ def initial_state(
     start: Variables | None = None,
 ) -> State:
     variables = start or model.init(jax.random.key(seed), jnp.zeros((1, *item_shape)), train=False)
+    variables = jax.tree.map(lambda leaf: leaf.astype(jnp.float32), variables)  # even with jax_enable_x64
     return State(jnp.zeros((), jnp.int32), dict(variables), tx.init(variables["params"]))
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    """Each sample's two-class softmax cross-entropy, in float32. It is 0 where IGNORED, and counts more on SKY and STRONG."""
+    """Each sample's two-class cross-entropy, in float32. It is 0 where IGNORED, and counts more on SKY and STRONG."""
     losses = optax.sigmoid_binary_cross_entropy(_log_odds(logits), _is_rfi(labels).astype(jnp.float32))
     return jnp.where(labels == IGNORED, 0, jnp.where(labels >= SKY, _EXTRA_WEIGHT * losses, losses))
 
 
 def train_step(
-    model: nn.Module, tx: optax.GradientTransformation, seed: int, state: State, batch: Batch, crowding: float = 0.0
+    model: nn.Module, tx: optax.GradientTransformation, seed: int, state: State, batch: Batch, easy_loss: float = 0.0
 ) -> tuple[State, jax.Array]:
-    """One update, and the batch's mean loss before it. An image's weight is 1 / (1 + `crowding` x its share of RFI)."""
+    """One update, and the batch's mean loss before it. `easy_loss` is the config's."""
     features, labels = batch
-    weights = 1 / (1 + crowding * _is_rfi(labels).mean(range(1, labels.ndim), keepdims=True)) if crowding else 1
     params = state.variables["params"]
     rngs = {"dropout": jax.random.fold_in(jax.random.key(seed), state.step)}
 
     def objective(params: Any) -> tuple[jax.Array, Any]:
         variables = {**state.variables, "params": params}
         logits, stats = model.apply(variables, features, train=True, rngs=rngs, mutable=["batch_stats"])
-        return (weights * cross_entropy(logits, labels)).sum() / jnp.maximum((labels != IGNORED).sum(), 1), stats
+        losses = cross_entropy(logits, labels).reshape(len(labels), -1).mean(1)
+        if easy_loss:
+            losses = easy_loss * jnp.log1p(losses / easy_loss)
+        return losses.sum() * labels[0].size / jnp.maximum((labels != IGNORED).sum(), 1), stats
 
     (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(params)
     updates, opt_state = tx.update(grads, state.opt_state, params)

@@ -63,10 +63,10 @@ def train(
     configuration.check(config)
     scaling.check_fit(config.scaling, config.model)
     model = _network(config)
-    if sources is None:
-        loading.configure(config.dataset, **config.dataset_options)
+    dataset = None if sources else loading.configure(config.dataset, **config.dataset_options)
     try:
-        workdir.check(folder, config.to_dict())
+        run = {**config.to_dict(), workdir.INPUTS: loading.input_digest(dataset) if dataset else ""}
+        workdir.check(folder, run)
         result = _finished(folder)
         if result and (model is None or result.step >= config.num_steps):
             more = f" at step {result.step}; raise num_steps to go on" if model else ""
@@ -74,7 +74,7 @@ def train(
         else:
             splits = dict(sources or _load(config, reporter))
             with contextlib.ExitStack() as held:
-                devices.on_leader(lambda: _claim(folder, config, held))
+                devices.on_leader(lambda: _claim(folder, run, held))
                 result = _run(config, model, splits, folder, reporter)
     except OSError as error:
         raise RfijaxError(f"{error.filename or folder}: {error.strerror or error}") from error
@@ -133,7 +133,7 @@ def _load(config: "ConfigDict", reporter: Reporter) -> dict[str, Source]:
     return loading.load_splits(config.dataset, data_dir=config.data_dir, **config.dataset_options)
 
 
-def _claim(folder: Path, config: "ConfigDict", held: contextlib.ExitStack) -> None:
+def _claim(folder: Path, run: Mapping[str, Any], held: contextlib.ExitStack) -> None:
     """Take the folder for this run, with a lock that ends with `held` or with the process."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
@@ -142,7 +142,7 @@ def _claim(folder: Path, config: "ConfigDict", held: contextlib.ExitStack) -> No
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise RfijaxError(f"another job is training in {folder}; wait for it, or choose another --workdir") from None
-    workdir.claim(folder, config.to_dict())
+    workdir.claim(folder, run)
 
 
 def _fit_network(

@@ -18,6 +18,7 @@ HISTORY = "history.json"
 RESULTS = "results.json"
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
+INPUTS = "input_files"  # beside the config's keys in RUN: a digest of the data set's files
 
 # A rerun may change these: they say how long to run and how to report, not what a step does.
 _FREE = (
@@ -40,6 +41,8 @@ def check(folder: Path, config: Mapping[str, Any]) -> None:
         return
     for key, value in json.loads(_text(config)).items():
         if key not in _FREE and run["config"].get(key, value) != value:
+            if key == INPUTS:  # going on could move what was trained on into the held-out splits
+                raise UsageError(f"{folder} holds a run whose data files have since changed; choose another --workdir")
             raise UsageError(
                 f"{folder} holds a run with {key}={run['config'][key]!r}, not {value!r}; "
                 "give that value to continue it, or choose another --workdir"

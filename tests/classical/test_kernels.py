@@ -52,6 +52,17 @@ def test_a_large_image_gives_the_mask_and_noise_level_of_the_plain_path(monkeypa
     np.testing.assert_allclose(level, reference.noise_level(image, image > 50), rtol=1e-3)
 
 
+def test_bare_kernel_takes_arrays_as_files_hold_them_and_skips_dropped_spectra():
+    image = residual(1, 40, 50)
+    expected = np.asarray(rfijax.sumthreshold(image))
+    for same in (image.astype(">f4"), image.astype(float) * 2.0**200):
+        np.testing.assert_array_equal(rfijax.sumthreshold(same), expected)
+    flags = np.broadcast_to(np.arange(40)[:, None] < 25, image.shape)
+    expected = np.asarray(rfijax.sumthreshold(image, flags))
+    for same in (np.ma.array(image, mask=flags), np.where(flags, 0, image)):
+        np.testing.assert_array_equal(rfijax.sumthreshold(same), expected)
+
+
 def test_bare_kernel_refuses_a_stack():
     with pytest.raises(rfijax.UsageError, match="one real"):
         rfijax.sumthreshold(np.zeros((2, 3, 4)))

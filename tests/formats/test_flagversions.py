@@ -102,3 +102,13 @@ def test_a_version_that_does_not_fit_is_refused(path, damage, cause):
         rfijax.restore(path)
     np.testing.assert_equal(flags_of(path), flags)
     assert snapshot(folder) == versions
+
+
+def test_a_backup_of_other_rows_is_refused(path):
+    rfijax.flag_file(path, method=Threshold())
+    with tables.table(str(path), readonly=False, ack=False) as table:
+        table.putcol("TIME", table.getcol("TIME")[::-1])
+    before = snapshot(path.parent)
+    with pytest.raises(RfijaxError, match="another Measurement Set"):
+        rfijax.restore(path)
+    assert snapshot(path.parent) == before

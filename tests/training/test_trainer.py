@@ -236,3 +236,21 @@ def test_knn_is_fitted_and_exported_by_the_same_function(tmp_path):
     assert len(saved.load(tmp_path).arrays["labels"]) == 1000
     assert result.scores["train"]["waterfalls"] == 5
     assert result.scores["test"]["f1"] > 0.8
+
+
+def test_a_run_does_not_resume_on_other_files(tmp_path):
+    (data := tmp_path / "20160321").mkdir()
+
+    def add(name):
+        values = np.random.default_rng(0).normal(size=(40, 16))
+        np.save(data / f"{name}.npy", values)
+        np.save(data / f"{name}.npy.mask.npy", values > 1)
+
+    add("a")
+    options = {"path": str(data), "labels": ".mask.npy", "times": 8, "channels": 16}
+    config = configuration.load("knn", {"dataset": "files", "dataset_options": options})
+    train(config, tmp_path / "run", quiet=True)
+    add("b")
+    with pytest.raises(UsageError, match="data files have since changed"):
+        train(config, tmp_path / "run")
+    assert configuration.parse_value(data.name, "path") == data.name

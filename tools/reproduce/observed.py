@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from rfijax.classical.precision import single_precision
 from rfijax.datasets.dataset import Example, Record
 from rfijax.datasets.recorded import Recorded, ascending
 from rfijax.errors import RfijaxError
-from rfijax.flagging.arrays import single_precision
 from rfijax.flagging.missing import find_missing
 from rfijax.formats import Block, Observation
 from tools.reproduce import baselines, plots, tables

@@ -33,8 +33,8 @@ KINDS = (
     Kind((4, 64, 128), True, 8, 0.5),
     Kind((1, 16, 256), False, 8, 0.7),
 )
-_WINDOW = 16  # rounds that a batch draws from
-_USES = 2  # batches that an example is expected to be in
+_WINDOW = 24  # rounds that a batch draws from
+_USES = 3  # batches that an example is expected to be in
 
 
 def round_of(seed: int, index: int) -> Items:

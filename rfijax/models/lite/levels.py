@@ -76,7 +76,8 @@ def shared(scale: jax.Array, fallback: jax.Array) -> jax.Array:
 
 def _noise(before: jax.Array, now: jax.Array, after: jax.Array) -> jax.Array:
     """[freq] sigmas from second differences: along time, or along frequency if there are too few time steps."""
-    in_time = (before - now) + (after - now)
+    # Where the sky moves by many sigmas a step, that movement stands in for the noise.
+    in_time = jnp.maximum(jnp.abs((before - now) + (after - now)), jnp.abs(after - before) / 3)
     beside = jnp.pad(now, ((0, 0), (1, 1)), constant_values=jnp.nan)
     in_freq = (beside[:, :-2] - now) + (beside[:, 2:] - now)
     steps = jnp.abs(jnp.where(10 * count(~jnp.isnan(in_time)) > count(~jnp.isnan(now)), in_time, in_freq))

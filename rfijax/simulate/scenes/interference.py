@@ -122,7 +122,7 @@ def _spectra(dice: Dice, kinds: list[jax.Array], bulk: jax.Array, extent: jax.Ar
     )
     narrow = kinds[_CARRIER] | kinds[_INTERMITTENT] | kinds[_RADAR]
     spectrum = jnp.where(kinds[_BULGE] | kinds[_BLOB] | (narrow & (style > 0.8)), soft, sharp)
-    comb = dice.square_wave(dice.log(jnp.where(steady, 12, 3), 100, _EACH), 0, size)
+    comb = dice.square_wave(dice.log(jnp.where(steady, 12, 6), 100, _EACH), 0, size)
     spectrum = jnp.where(dice.chance(0.02, _EACH) & ~kinds[_BULGE], comb * jnp.where(narrow, 1, spectrum), spectrum)
     ragged = dice.sometimes(0.3, 0.05, 0.7, _EACH) * ~kinds[_BULGE] * dice.uniform(-1.7, 1.7, (EMITTERS, size))
     tilted = dice.sometimes(0.35, 0.05, 0.8, _EACH) * dice.smooth(dice.log(10, 400, _EACH), size)

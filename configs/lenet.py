@@ -1,6 +1,7 @@
 """python -m rfijax.train --config=configs/lenet.py
 
 The LeNet of Sun et al. (2022) on (amplitude, phase) pairs. The best epoch on the validation split is exported.
+Measured after 2 of its 100 epochs: a test precision of 100% and a recall of 99.93% (docs/results.md).
 """
 
 from ml_collections import ConfigDict

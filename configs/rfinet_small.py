@@ -1,6 +1,7 @@
 """python -m rfijax.train --config=configs/rfinet_small.py
 
 A narrow RFI-Net for a CPU. Small crops and a high rate get the most out of a few minutes.
+Measured: a test F1 of 97.73% in 4.5 minutes on one core, the simulation included (docs/results.md).
 """
 
 from ml_collections import ConfigDict

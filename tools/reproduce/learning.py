@@ -73,7 +73,7 @@ def report_convergence(results: Results, output: Path) -> list[str]:
         )
         for split, key, axes in (
             ("train", "loss", {"title": "training loss", "yscale": "log"}),
-            ("validation", "accuracy", {"title": "validation accuracy", "yscale": "logit"}),
+            ("validation", "accuracy", {"title": "validation accuracy"}),
         )
     ]
     plots.curves(output / "convergence.png", panels)

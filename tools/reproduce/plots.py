@@ -1,5 +1,6 @@
 """The two kinds of plot: curves, and masks beside their data."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,11 +38,12 @@ def curves(path: Path, panels: Sequence[Panel]) -> None:
 def masks(path: Path, title: str, example: Example, methods: Mapping[str, MethodLike]) -> None:
     """The data, their labels, and what each method finds and misses, three to a row."""
     data, missing, truth = example
-    figure = Figure(figsize=(12, 0.8 + 2.3 * -(-(len(methods) + 2) // 3)), layout="constrained")
+    rows = math.ceil((len(methods) + 2) / 3)
+    figure = Figure(figsize=(12, 0.8 + 2.8 * rows), layout="constrained")
     figure.suptitle(title, parse_math=False)
 
     def show(name: str, image: np.ndarray, **colours: Any) -> None:
-        axes = figure.add_subplot(-(-(len(methods) + 2) // 3), 3, len(figure.axes) + 1)
+        axes = figure.add_subplot(rows, 3, len(figure.axes) + 1)
         axes.imshow(np.ma.array(image, mask=missing), aspect="auto", interpolation="nearest", **colours)
         axes.set(title=name, facecolor="lightgrey")
 

@@ -9,10 +9,12 @@ Overrides = Mapping[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Size:
-    """Attributes:
-    recipes: for "rfinet", "unet", "knn" and "lenet", a shipped config's name and the changes to it.
-    series: further changes for the runs that differ only in their data's share or in their architecture.
-    hide, ska_low: options of these data sets.
+    """How each model is trained, and on how much data.
+
+    Attributes:
+        recipes: for "rfinet", "unet", "knn" and "lenet", a shipped config's name and the changes to it.
+        series: further changes for the runs that differ only in their data's share or in their architecture.
+        hide, ska_low: options of these data sets.
     """
 
     name: str

@@ -31,7 +31,7 @@ _DATA_FLAGS = ("hide", "fast", "fast_labels", "bleien", "bleien_reduce", "visibi
 def _flags() -> flags.FlagValues:
     values = flags.FlagValues()
     string = functools.partial(flags.DEFINE_string, flag_values=values)
-    flags.DEFINE_enum("size", None, list(SIZES), "full or small. Default: small on a CPU.", flag_values=values)
+    flags.DEFINE_enum("size", None, list(SIZES), "How large the runs are. Default: small on a CPU.", flag_values=values)
     string("workdir", None, "Where the models are trained. Default: runs/reproduce_SIZE.")
     string("output", None, "Where the results go. Default: results, in the work folder.")
     string("hide", None, "HIDE's own output, to test on: its files, or an .npz of data, paper_mask and inr.")
@@ -39,9 +39,7 @@ def _flags() -> flags.FlagValues:
     string("fast_labels", "flags", "Their labels: their own flags, or the suffix of their mask files.")
     string("bleien", None, "Bleien survey files: a file, a folder or a pattern.")
     flags.DEFINE_bool("bleien_reduce", False, "Cut and average raw M9703A data, as SEEK does.", flag_values=values)
-    flags.DEFINE_multi_string(
-        "visibilities", [], "TRAIN[,TEST...]: files of complex visibilities. May be repeated.", flag_values=values
-    )
+    flags.DEFINE_multi_string("visibilities", [], "TRAIN[,TEST...]: files of complex visibilities", flag_values=values)
     parsing.define_platform(values)
     return values
 

@@ -29,7 +29,7 @@ class _Flagged(Recorded):
 
 
 def labelled(path: str, *, validation: float, test: float) -> dict[str, list[Example]]:
-    """The splits of the visibilities in `path`, made as for any data set of files, with AOFlagger's flags as their labels."""
+    """The splits of the visibilities in `path`, with AOFlagger's flags as their labels."""
     records = _Flagged(path=path, validation_share=validation, test_share=test).splits()
     splits = {split: [_unpadded(record) for record in found] for split, found in records.items()}
     if not splits["train"] or not np.iscomplexobj(splits["train"][0].data) or (test and not splits["test"]):

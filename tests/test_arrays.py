@@ -150,5 +150,8 @@ def test_in_integer_data_only_constant_lines_are_missing(dtype):
     data = np.random.default_rng(0).integers(1, 4, (30, 40), dtype)
     data[3, :20], data[:, 30], data[9] = 0, 2, 2
     expected = np.zeros(data.shape, bool)
+    expected[:, 30] = expected[9] = dtype == "u1"
+    np.testing.assert_array_equal(find_missing(data), expected)
+    data[:, 30] = data[9] = 0
     expected[:, 30] = expected[9] = True
     np.testing.assert_array_equal(find_missing(data), expected)

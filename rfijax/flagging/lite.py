@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from rfijax.flagging import tiling
+from rfijax.flagging import builtin, tiling
 from rfijax.flagging.batching import map_chunks
 from rfijax.flagging.method import MISSING_SCORE, log_odds_threshold
 from rfijax.models.layers import Variables
@@ -16,11 +16,12 @@ from rfijax.models.lite.inputs import BLOCK, PATCH, inputs
 from rfijax.models.network import Network
 
 TILE_SAMPLES = 2**24  # the network takes about 40 bytes for each
+_LEAST_SAMPLES, _LEAST_CHANNELS = 64, 4  # a smaller waterfall gives the network nothing to go by
 
 
 @dataclass(frozen=True)
 class LiteMethod:
-    """A `ScoringMethod`."""
+    """A `ScoringMethod`. Waterfalls too small for the network are flagged by the SumThreshold strategy."""
 
     name: str
     settings: Mapping[str, Any]
@@ -31,6 +32,9 @@ class LiteMethod:
         return np.where(missing, np.float32(MISSING_SCORE), self._map(data, missing, None))
 
     def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
+        times, channels = data.shape[2:]
+        if channels < _LEAST_CHANNELS or times * channels < _LEAST_SAMPLES:
+            return builtin.METHODS["sumthreshold"].detect(data, missing, sensitivity)
         return self._map(data, missing, np.float32(log_odds_threshold(sensitivity)))
 
     def _map(self, data: np.ndarray, missing: np.ndarray, threshold: np.float32 | None) -> np.ndarray:

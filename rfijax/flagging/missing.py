@@ -9,10 +9,13 @@ def find_missing(data: np.ndarray, flags: np.ndarray | None = None) -> np.ndarra
     """The missing samples of `data` [..., time, freq], as a new bool array of its shape.
 
     They are those in `flags`, those not finite, and runs of 8 or more exact zeros, or a whole spectrum or channel of
-    them. In integer data a zero is an ordinary value, and a constant channel or spectrum is missing instead.
+    them. Among integers a zero is an ordinary value, and only a whole channel or spectrum of them is missing; with 8
+    bits or fewer, so is any constant one.
     """
     if data.dtype.kind in "biu":
         missing = _constant_lines(data, -1) | _constant_lines(data, -2)
+        if data.dtype.itemsize > 1:
+            missing &= data == 0
     else:
         missing = np.isfinite(data)
         np.logical_not(missing, out=missing)

@@ -13,7 +13,7 @@ from rfijax.formats.durable import staged
 from rfijax.formats.observation import file_errors
 
 # Indexed by truth + 2 * mask. The colours stay distinct to colour-blind readers.
-_OUTCOMES = {"clean": "white", "missed": "#d55e00", "flagged, but clean": "#56b4e9", "found": "black"}
+OUTCOMES = {"clean": "white", "missed": "#d55e00", "flagged, but clean": "#56b4e9", "found": "black"}
 
 
 def draw_comparison(
@@ -27,13 +27,13 @@ def draw_comparison(
     amplitude = np.abs(data)
     low, high = np.percentile(amplitude, (5, 99))
     panels[0].imshow(amplitude, norm="log", vmin=low, vmax=high, **style)
-    colours = ListedColormap(list(_OUTCOMES.values()))
+    colours = ListedColormap(list(OUTCOMES.values()))
     panels[1].imshow(3 * truth, cmap=colours, vmin=0, vmax=3, **style)
     panels[2].imshow(truth + 2 * mask, cmap=colours, vmin=0, vmax=3, **style)
     for panel, name in zip(panels, ("data (log amplitude)", "truth", "mask"), strict=True):
         panel.set(title=name, xlabel="frequency (MHz)")
     panels[0].set_ylabel("time step")
-    keys = [Patch(facecolor=colour, edgecolor="grey", label=name) for name, colour in _OUTCOMES.items()]
+    keys = [Patch(facecolor=colour, edgecolor="grey", label=name) for name, colour in OUTCOMES.items()]
     figure.legend(handles=keys, loc="outside lower right", ncols=len(keys), frameon=False)
     with file_errors(path), staged(path) as draft:
         _check_replaceable(path)

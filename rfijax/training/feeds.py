@@ -16,7 +16,7 @@ class Feed(Protocol):
     def supply(self, first_step: int, steps: int) -> Any:
         """The device arrays that these steps' batches come from."""
 
-    def take(self, supply: Any, index: Any) -> Batch:
+    def take(self, supply: Any, index: Any) -> Batch | list[Batch]:
         """The batch of step `first_step + index`, split over the devices."""
 
 

@@ -79,14 +79,19 @@ def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
 
 
 def train_step(
-    model: nn.Module, tx: optax.GradientTransformation, seed: int, state: State, batch: Batch, easy_loss: float = 0.0
+    model: nn.Module,
+    tx: optax.GradientTransformation,
+    seed: int,
+    state: State,
+    batch: Batch | list[Batch],
+    easy_loss: float = 0.0,
 ) -> tuple[State, jax.Array]:
-    """One update, and the batch's mean loss before it. `easy_loss` is the config's."""
-    features, labels = batch
+    """One update, and the mean loss before it. A model without batch norm can take batches of several shapes."""
+    batches = batch if isinstance(batch, list) else [batch]
     params = state.variables["params"]
     rngs = {"dropout": jax.random.fold_in(jax.random.key(seed), state.step)}
 
-    def objective(params: Any) -> tuple[jax.Array, Any]:
+    def batch_loss(params: Any, features: jax.Array, labels: jax.Array) -> tuple[jax.Array, Any]:
         variables = {**state.variables, "params": params}
         logits, stats = model.apply(variables, features, train=True, rngs=rngs, mutable=["batch_stats"])
         losses = cross_entropy(logits, labels).reshape(len(labels), -1).mean(1)
@@ -94,14 +99,19 @@ def train_step(
             losses = easy_loss * jnp.log1p(losses / easy_loss)
         return losses.sum() * labels[0].size / jnp.maximum((labels != IGNORED).sum(), 1), stats
 
+    def objective(params: Any) -> tuple[jax.Array, Any]:
+        losses, stats = zip(*(batch_loss(params, *part) for part in batches), strict=True)
+        weights = jnp.array([labels.size**0.75 for _, labels in batches])  # small images count beyond their size
+        return (jnp.stack(losses) * (weights / weights.sum())).sum(), stats[0]
+
     (loss, stats), grads = jax.value_and_grad(objective, has_aux=True)(params)
     updates, opt_state = tx.update(grads, state.opt_state, params)
     return State(state.step + 1, {**stats, "params": optax.apply_updates(params, updates)}, opt_state), loss
 
 
 def train_steps(
-    step: Callable[[State, Batch], tuple[State, jax.Array]],
-    take: Callable[[Any, Any], Batch],
+    step: Callable[[State, Any], tuple[State, jax.Array]],
+    take: Callable[[Any, Any], Batch | list[Batch]],
     capacity: int,
     state: State,
     supply: Any,

@@ -1,6 +1,8 @@
 """Fresh scenes without end, as `lite`'s training examples. Each is a pure function of the seed and its place."""
 
 import functools
+import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +15,9 @@ from rfijax.training import devices
 from rfijax.training.items import Items
 from rfijax.training.steps import CLEAN, IGNORED, RFI, SKY, STRONG, Batch
 
-TILE = (128, 256)  # an example: part of a large scene, or several small ones side by side
+Shape = tuple[int, int]
+
+TILE = (128, 256)  # the main example: part of a large scene, or several small ones side by side
 ITEM_SHAPE = (TILE[0] // PATCH, TILE[1] // PATCH, DEPTH)
 
 
@@ -21,33 +25,39 @@ class Kind(NamedTuple):
     shape: tuple[int, int, int]
     is_complex: bool
     scenes: int  # in one round
-    cut: float  # the chance that an axis is shorter than `shape` allows
+    cut: float  # the chance that an axis is shorter than it could be
 
 
-KINDS = (
-    Kind((1, 256, 256), False, 4, 0.05),
-    Kind((1, 256, 256), True, 3, 0.05),
-    Kind((1, 128, 512), False, 2, 0.1),
-    Kind((1, 512, 256), False, 1, 0.05),
-    Kind((4, 64, 128), False, 4, 0.5),
-    Kind((4, 64, 128), True, 8, 0.5),
-    Kind((1, 16, 256), False, 8, 0.7),
-)
+# A step trains on a batch of each shape. The network must meet small images as they are, with their edges close by.
+GROUPS: dict[Shape, tuple[Kind, ...]] = {
+    TILE: (
+        Kind((1, 256, 256), False, 4, 0.05),
+        Kind((1, 256, 256), True, 3, 0.05),
+        Kind((1, 128, 512), False, 2, 0.1),
+        Kind((1, 512, 256), False, 1, 0.05),
+        Kind((4, 64, 128), False, 4, 0.3),
+        Kind((4, 64, 128), True, 4, 0.3),
+    ),
+    (32, 64): (Kind((4, 32, 64), False, 6, 0.4), Kind((4, 32, 64), True, 10, 0.4)),
+    (16, 256): (Kind((1, 16, 256), False, 16, 0.8),),
+    (16, 32): (Kind((4, 16, 32), True, 16, 0.7),),
+    (96, 16): (Kind((1, 96, 16), False, 12, 0.7),),
+}
 _WINDOW = 24  # rounds that a batch draws from
-_USES = 3  # batches that an example is expected to be in
+_ROUND_SERVES = 72  # examples of each shape, so that each is seen three to six times
 
 
-def round_of(seed: int, index: int) -> Items:
-    """Examples of every kind. Training takes the rounds from 0 up, and validation those below."""
-    key = jax.random.fold_in(jax.random.key(seed), index % 2**32)
-    parts = [_examples(kind, jax.random.fold_in(key, number)) for number, kind in enumerate(KINDS)]
-    return Items(*map(np.concatenate, zip(*parts, strict=True)))
+def round_of(seed: int, index: int) -> list[Items]:
+    """Examples of each shape. Training takes the rounds from 0 up, and validation those below."""
+    keys = (jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), index % 2**32), n) for n in itertools.count())
+    return [_joined(_examples(kind, next(keys), tile) for kind in kinds) for tile, kinds in GROUPS.items()]
 
 
 def validation(seed: int, count: int) -> Items:
-    """At least `count` examples that training never sees."""
-    rounds = [round_of(seed, -1 - index) for index in range(-(-count // _round_size()))]
-    return Items(*map(np.concatenate, zip(*rounds, strict=True)))
+    """`count` main examples that training never sees."""
+    rounds = [round_of(seed, -1)[0]]
+    rounds += [round_of(seed, -index - 1)[0] for index in range(1, -(-count // len(rounds[0].labels)))]
+    return Items(*(array[:count] for array in _joined(rounds)))
 
 
 class Stream:
@@ -58,28 +68,32 @@ class Stream:
         self._round = functools.lru_cache(maxsize=2 * _WINDOW)(functools.partial(round_of, seed))
 
     def supply(self, first_step: int, steps: int) -> Any:
-        examples = [self._batch(step) for step in range(first_step, first_step + steps)]
-        return [devices.put(np.array(arrays), devices.split(1)) for arrays in zip(*examples, strict=True)]
+        batches = [self._batches(step) for step in range(first_step, first_step + steps)]
+        return jax.tree.map(lambda *arrays: devices.put(np.stack(arrays), devices.split(1)), *batches)
 
-    def take(self, supply: Any, index: Any) -> Batch:
-        return supply[0][index], supply[1][index]
+    def take(self, supply: Any, index: Any) -> list[Batch]:
+        return [(features[index], labels[index]) for features, labels in supply]
 
-    def _batch(self, step: int) -> list[list[np.ndarray]]:
+    def _batches(self, step: int) -> list[Items]:
         rng = np.random.default_rng([self._seed, step])
-        newest = step * self._batch_size // (_USES * _round_size())
-        rounds = rng.integers(max(newest - _WINDOW, 0), newest + 1, self._batch_size)
-        picks = list(zip(map(self._round, rounds.tolist()), rng.integers(_round_size(), size=len(rounds)), strict=True))
-        return [[items.features[i] for items, i in picks], [items.labels[i] for items, i in picks]]
+        newest = step * self._batch_size // _ROUND_SERVES
+        rounds = map(self._round, rng.integers(max(newest - _WINDOW, 0), newest + 1, self._batch_size).tolist())
+
+        def pick(items: Items) -> Items:
+            index = rng.integers(len(items.labels))
+            return Items(*(array[index : index + 1] for array in items))
+
+        return [_joined(map(pick, group)) for group in zip(*rounds, strict=True)]
 
 
-def _round_size() -> int:
-    return sum(kind.scenes * kind.shape[1] * kind.shape[2] for kind in KINDS) // (TILE[0] * TILE[1])
+def _joined(parts: Iterable[Items]) -> Items:
+    return Items(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _examples(kind: Kind, key: jax.Array) -> tuple[np.ndarray, ...]:
+def _examples(kind: Kind, key: jax.Array, tile: Shape) -> Items:
     scenes = [_example(kind, key, number) for number in range(kind.scenes)]
     features, labels = (np.stack(arrays) for arrays in zip(*scenes, strict=True))
-    return _retiled(features, ITEM_SHAPE[:2]), _retiled(labels, TILE)
+    return Items(_retiled(features, (tile[0] // PATCH, tile[1] // PATCH)), _retiled(labels, tile))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -87,7 +101,8 @@ def _example(kind: Kind, key: jax.Array, number: int) -> tuple[jax.Array, jax.Ar
     scene_key, shape_key = jax.random.split(jax.random.fold_in(key, number))
     size = jnp.array(kind.shape[1:])
     short, how_short, (pols, _) = jax.random.uniform(shape_key, (3, 2))
-    extent = jnp.where(short < kind.cut * jnp.array([1, 0.6]), size ** (how_short**0.6), size).astype(int)
+    shortened = size ** (how_short ** jnp.array([0.9, 0.5]))
+    extent = jnp.where(short < kind.cut * jnp.array([1, 0.6]), shortened, size).astype(int)
     observed = scene.scene(scene_key, kind.shape, extent, is_complex=kind.is_complex)
     # One polarisation, or two, or all.
     missing = observed.missing | (jnp.arange(kind.shape[0]) >= 1 + (pols > 0.25) + 2 * (pols > 0.5))[:, None, None]

@@ -60,7 +60,7 @@ def test_the_unit_does_not_matter(kind, seed, exponent):
     np.testing.assert_allclose(scale(data * np.float32(10.0**exponent), NONE, kind), scale(data, NONE, kind), atol=2e-3)
 
 
-@pytest.mark.parametrize("kind", scaling.KINDS)
+@pytest.mark.parametrize("kind", sorted(set(scaling.KINDS) - {"lite"}))
 @given(
     seed=st.integers(0, 99), share=st.sampled_from([0.1, 0.9, 0.999, 1]), junk=st.sampled_from([np.nan, np.inf, 1e30])
 )

@@ -13,6 +13,7 @@ from rfijax.models.lite.inputs import BLOCK, PATCH, PIXEL_PLANES
 from rfijax.models.network import Network
 
 _EVIDENCE = 4  # learned measures of a channel, and of a time step
+_CORRUPT = 15.0  # squashed: three million sigmas from the level, which no sky reaches
 _REPEATS = BLOCK // PATCH  # patches along a line that share its measures
 
 
@@ -44,6 +45,7 @@ class Lite(Network):
         odds = _Mix(PATCH**2, gain=0.3, name="bias")(context).reshape(square) - 2
         for plane in jnp.split(pixels, PIXEL_PLANES, -1):
             odds += next(gains)[..., None, None] * plane.reshape(square)
+        odds += 1e3 * (jnp.abs(pixels[..., : PATCH**2]) > _CORRUPT).reshape(square)
         for evidence, axis in ((column_evidence, 1), (row_evidence, 2)):
             measures = jnp.unstack(jnp.repeat(evidence, _REPEATS, axis), axis=-1)
             odds += jnp.expand_dims(added(next(gains)[..., None] * measure for measure in measures), 2 + axis)

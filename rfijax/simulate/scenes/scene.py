@@ -36,8 +36,9 @@ def scene(key: jax.Array, shape: tuple[int, int, int], extent: jax.Array, *, is_
 
     rfi = interference(dice, uniform[:2], 1 + swing / dice.log(5, 300), extent)
     # Each emitter is at full strength in one polarisation. Stokes Q, U and V, and the cross hands, have either sign.
-    signed = (jnp.arange(pols) >= 1 + dice.chance(0.5)) & dice.chance(0.5)
-    shares = dice.uniform(0.1, 1, (pols, EMITTERS + 1, 1)) ** dice.log(0.2, 4)
+    signed = (jnp.arange(pols) >= 1 + dice.chance(0.5)) & dice.chance(0.6)
+    signed |= dice.chance(0.07) & ~fringing  # such a product on its own
+    shares = dice.uniform(0.1, 1, (pols, EMITTERS + 1, 1)) ** dice.log(0.2, 6)
     shares *= jnp.where(signed[:, None, None], dice.sign(shape=shares.shape), 1) / shares.max(0)
     speckle = jnp.abs(1 + dice.sometimes(0.6, 0.1, 0.7) * (3.4 * fraction(uniform[2] * 1024) - 1.7))
     strength, field = _received(dice, rfi, shares, stored(speckle), fringing)

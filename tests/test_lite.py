@@ -78,12 +78,12 @@ def test_keeps_a_periodic_noise_diode():
     assert rfijax.flag(dish(4, 8.0 * (np.arange(SHAPE[0]) // 8 % 2)[:, None])).mean() < 0.01
 
 
-def test_polarisations_share_a_pass_whatever_their_sign():
+def test_stokes_parameters_are_flagged_together_whatever_their_sign():
     stokes = np.random.default_rng(0).normal(size=(4, *SHAPE)).astype("f4")
     stokes[0] += 50
     truth = np.zeros(SHAPE, bool)
     truth[40:60, 20:23] = truth[150:170, 80:83] = True
-    stokes[1, 40:60, 20:23] -= 10
+    stokes[:2, 40:60, 20:23] += [[[10]], [[-10]]]
     stokes[3, 150:170, 80:83] += 10
     mask = rfijax.flag(stokes, pol_axis=0)
     assert (mask == mask[0]).all()

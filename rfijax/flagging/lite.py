@@ -16,7 +16,7 @@ from rfijax.models.lite.inputs import BLOCK, PATCH, inputs
 from rfijax.models.network import Network
 
 TILE_SAMPLES = 2**24  # the network takes about 40 bytes for each
-_LEAST_SAMPLES, _LEAST_CHANNELS = 64, 4  # a smaller waterfall gives the network nothing to go by
+_LEAST_SAMPLES, _LEAST_CHANNELS = 200, 4  # a smaller waterfall gives the network nothing to go by
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,26 @@ class LiteMethod:
     variables: Mapping[jax.Device, Variables]
 
     def score(self, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
-        return np.where(missing, np.float32(MISSING_SCORE), self._map(data, missing, None))
+        return np.where(missing, np.float32(MISSING_SCORE), self._either_sign(data, missing, None))
 
     def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
         times, channels = data.shape[2:]
         if channels < _LEAST_CHANNELS or times * channels < _LEAST_SAMPLES:
             return builtin.METHODS["sumthreshold"].detect(data, missing, sensitivity)
-        return self._map(data, missing, np.float32(log_odds_threshold(sensitivity)))
+        return self._either_sign(data, missing, np.float32(log_odds_threshold(sensitivity)))
+
+    def _either_sign(self, data: np.ndarray, missing: np.ndarray, threshold: np.float32 | None) -> np.ndarray:
+        """The network sees the polarisations' sum, in which a negative Stokes Q cancels I. So a baseline with signed
+        products gets a second pass, with those negated."""
+        result = self._map(data, missing, threshold)
+        if data.shape[1] > 1 and not np.iscomplexobj(data):
+            signed = ((data < 0) & ~missing).any((2, 3), keepdims=True)
+            signed[:, :1] &= ~signed.all(1, keepdims=True)
+            again = signed.any((1, 2, 3))
+            if again.any():
+                negated = np.where(signed[again], -data[again], data[again])
+                result[again] = np.maximum(result[again], self._map(negated, missing[again], threshold))
+        return result
 
     def _map(self, data: np.ndarray, missing: np.ndarray, threshold: np.float32 | None) -> np.ndarray:
         """[batch, 1, time, freq]: the log odds, or where they exceed `threshold`."""

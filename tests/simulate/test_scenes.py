@@ -37,8 +37,8 @@ def test_a_batch_depends_on_its_step_alone(one_kind):
 
 
 def test_the_lite_config_trains_on_the_stream(one_kind, tmp_path):
-    settings = {"num_steps": 100, "batch_size": 2, "eval_examples": 8, "log_every": 25, "model_settings.width": 16}
+    settings = {"num_steps": 100, "batch_size": 2, "eval_examples": 8, "eval_every": 5, "model_settings.width": 16}
     result = trainer.train(config.load("lite", settings), tmp_path, sources={"train": []}, quiet=True)
-    losses = [entry["loss"] for entry in result.history["train"]]
-    assert losses[-1] < 0.9 * losses[0]
+    first, *_, last = (entry["f1"] for entry in result.history["validation"])
+    assert last > first + 0.1
     assert (tmp_path / "model.npz").is_file()

@@ -78,16 +78,18 @@ class LiteMethod:
 _inputs = jax.jit(jax.vmap(inputs))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _decided(network: Network, variables: Variables, patches: jax.Array, threshold: jax.Array | None) -> jax.Array:
+def _decide(network: Network, variables: Variables, patches: jax.Array, threshold: jax.Array | None) -> jax.Array:
     logits: Any = network.apply(variables, patches)
     odds = logits[:, None, ..., 1]
     return odds if threshold is None else odds > threshold
+
+
+_decided = jax.jit(_decide, static_argnums=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _whole(
     network: Network, variables: Variables, data: jax.Array, missing: jax.Array, threshold: jax.Array | None
 ) -> jax.Array:
-    # As one program, the inputs are never packed into the array that training stores.
-    return _decided(network, variables, _inputs(data, missing), threshold)
+    # With no inner `jit` between them, XLA skips packing the inputs into the array that training stores.
+    return _decide(network, variables, jax.vmap(inputs)(data, missing), threshold)

@@ -31,10 +31,11 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
     is_complex = jnp.iscomplexobj(data)
     stats = jax.vmap(levels)(jnp.abs(data) if is_complex else data, valid)
     pols = added(pol.astype(jnp.float32) for pol in valid)
-    present = pols > 0
+    present = pols > 0 if len(data) > 1 else valid[0]
+    live = jnp.maximum(pols, 1) if len(data) > 1 else jnp.float32(1)
 
     # Summing finds faint interference that the polarisations share. Squaring finds it in any one, of either sign.
-    excess = added(stats.excess) * lax.rsqrt(jnp.maximum(pols, 1))
+    excess = added(stats.excess) * lax.rsqrt(live)
     residual = _less_background(excess, present)
     sampled = sample_rows(present)
 
@@ -51,7 +52,7 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
         ]
     else:
         parts = list(zip(stats.excess, valid, strict=True))
-    freedom = jnp.maximum(pols, 1) * (1 + is_complex)
+    freedom = live * (1 + is_complex)
     size = jnp.abs(residual) if len(parts) == 1 else jnp.sqrt(_power(parts) / freedom)
     typical = usual(size, 0.5) if is_complex else misfit * (1 - 0.32 / freedom)  # fast fringes are as good as noise
     residual /= misfit
@@ -70,7 +71,7 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
         ]
     )
     pixels = [squash(excess), squash(residual), jnp.where(present, squash(surplus), _MISSING)]
-    return _packed(pixels, squash(columns), squash(rows))
+    return _packed(pixels, stored(squash(columns)), squash(rows))
 
 
 def unpacked(x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 # Samples in one call. A core works fastest on what fits its cache; an accelerator needs enough to fill it.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2**17, 2**25
+_CPU_IN_FLIGHT = 2**27  # samples on all cores together, at up to 70 bytes each
 
 # Takes data and missing [batch, pol, time, freq], and the device to work on. Gives [batch, 1, time, freq].
 ChunkFunction = Callable[[np.ndarray, np.ndarray, jax.Device], ArrayLike]
@@ -46,7 +47,8 @@ def map_chunks(
         mask[part] = np.asarray(function(*chunk, device))[: count - start, :, :times, :channels]
 
     # Two threads a device let one chunk's transfers overlap another's work.
-    with ThreadPoolExecutor(cores() if on_cpu else 2 * len(devices)) as pool:
+    threads = min(cores(), max(_CPU_IN_FLIGHT // int(np.prod(shape)), 1)) if on_cpu else 2 * len(devices)
+    with ThreadPoolExecutor(threads) as pool:
         list(pool.map(run, range(0, count, size), itertools.cycle(devices)))
     return mask
 

@@ -60,6 +60,12 @@ def test_flagging_again_adds_almost_nothing(seed):
     assert (rfijax.flag(data, flags=first) & ~first).mean() < 1e-3
 
 
+def test_an_earlier_flaggers_blobs_are_not_grown():
+    rng = np.random.default_rng(0)
+    flags = np.repeat(rng.random((25, SHAPE[1])) < rng.random(SHAPE[1]) ** 3, 10, 0)
+    assert rfijax.flag(dish(6), flags=flags)[~flags].mean() < 2e-3
+
+
 def test_sensitivity_nests_the_masks():
     data = dish(2, 0.3 * rfi(2))
     low, usual, high = (rfijax.flag(data, sensitivity=value) for value in (0.3, 1, 3))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rfijax.classical.fusion import added, stored
-from rfijax.classical.ranks import local_median
+from rfijax.classical.ranks import count, local_median
 from rfijax.models.lite import spectrum
 from rfijax.models.lite.levels import levels, quantile, sample_rows, shared, take_rows
 
@@ -58,7 +58,10 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
     residual /= misfit
     surplus = jnp.where(present, (size / typical - 1) * jnp.sqrt(2 * freedom), 0)
 
-    steady = jax.vmap(spectrum.measures)(stats).sum(0) * lax.rsqrt(jnp.maximum((~jnp.isnan(stats.level)).sum(0), 1.0))
+    # What is left of a mostly flagged channel is no fair sample of it, and would look like a step in the spectrum.
+    kept = count(valid, 1)[:, 0]
+    fair = stats._replace(level=jnp.where(2 * kept >= kept.max(1, keepdims=True), stats.level, jnp.nan))
+    steady = jax.vmap(spectrum.measures)(fair).sum(0) * lax.rsqrt(jnp.maximum((~jnp.isnan(stats.level)).sum(0), 1.0))
     kind = 2.0 * (~jnp.isnan(stats.level)).sum(0, keepdims=True) * (-1 if is_complex else 1)
     columns, rows = _line_sums(residual, surplus, present)
     columns = jnp.concatenate(
@@ -70,7 +73,9 @@ def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
             columns,
         ]
     )
-    pixels = [squash(excess), squash(residual), jnp.where(present, squash(surplus), _MISSING)]
+    # Only whole missing lines are marked. Shown an earlier flagger's scattered flags, the network would grow them.
+    in_time, in_freq = count(present, 0) > 0, count(present, 1) > 0
+    pixels = [squash(excess), squash(residual), jnp.where(in_time & in_freq, squash(surplus), _MISSING)]
     return _packed(pixels, stored(squash(columns)), squash(rows))
 
 

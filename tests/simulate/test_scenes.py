@@ -40,5 +40,5 @@ def test_the_lite_config_trains_on_the_stream(one_kind, tmp_path):
     settings = {"num_steps": 100, "batch_size": 2, "eval_examples": 8, "eval_every": 5, "model_settings.width": 16}
     result = trainer.train(config.load("lite", settings), tmp_path, sources={"train": []}, quiet=True)
     first, *_, last = (entry["f1"] for entry in result.history["validation"])
-    assert last > first + 0.1
+    assert last > max(first, 0.45)  # an untrained network flags next to nothing
     assert (tmp_path / "model.npz").is_file()

@@ -34,13 +34,13 @@ def spread(starts: jax.Array, length: int, axis: int) -> jax.Array:
     return sliding(padded, lax.max, length, axis)
 
 
-def running(x: jax.Array, reducer: Reducer, axis: int, identity: float = 0, *, reverse: bool = False) -> jax.Array:
-    """`reducer` over each sample and all before it, or all after it."""
+def running(x: jax.Array, reducer: Reducer, axis: int, identity: float = 0) -> jax.Array:
+    """`reducer` over each sample and all before it."""
     spacing = 1
     while spacing < x.shape[axis]:
         taps = min(_TAPS, -(-x.shape[axis] // spacing))
         reach = (taps - 1) * spacing
-        x = _pad(x, identity, axis, (0, reach) if reverse else (reach, 0))
+        x = _pad(x, identity, axis, (reach, 0))
         x = _reduce_taps(x, reducer, identity, axis, taps, spacing)
         spacing *= taps
     return x

@@ -18,7 +18,7 @@ import numpy as np
 import rfijax
 from bench import aoflagger_pool, operations, scenes
 from bench.timing import in_turn
-from rfijax.flagging import methods
+from rfijax.methods import methods
 from rfijax.models.lite.inputs import DEPTH, PATCH
 from rfijax.resources import cores
 

@@ -17,7 +17,7 @@ from bench import scenes
 from bench.files import ms
 from bench.files.every import WRITERS
 from bench.process import RFIJAX, measured
-from rfijax.flagging import methods
+from rfijax.methods import methods
 
 Row = dict[str, Any]
 

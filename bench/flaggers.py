@@ -12,7 +12,7 @@ import rfijax
 from bench import arrays, scenes
 from bench.timing import in_turn
 from rfijax.classical import knn
-from rfijax.flagging import batching, trained
+from rfijax.methods import batching, trained
 from rfijax.models import saved, scaling
 from rfijax.resources import cores
 

@@ -22,8 +22,8 @@ from bench import aoflagger_pool, scenes
 from bench.timing import in_turn
 from rfijax.configs import lenet
 from rfijax.datasets.dataset import Example
-from rfijax.flagging import trained
-from rfijax.flagging.scorers import for_device
+from rfijax.methods import trained
+from rfijax.methods.scorers import for_device
 from rfijax.models import registry, saved, scaling
 from rfijax.report.progress import Reporter
 from rfijax.resources import cores

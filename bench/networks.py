@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from bench import operations, scenes
 from bench.timing import in_turn
-from rfijax.flagging import trained
+from rfijax.methods import trained
 from rfijax.models import registry, saved, scaling
 from rfijax.models.layers import Variables
 from rfijax.models.network import Network

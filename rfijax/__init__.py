@@ -11,9 +11,9 @@ from rfijax.errors import RfijaxError, UsageError
 if TYPE_CHECKING:
     from rfijax.classical.sumthreshold import sumthreshold
     from rfijax.flagging.arrays import flag
-    from rfijax.flagging.files import flag_file
     from rfijax.formats.applying import apply
     from rfijax.formats.casa.ms_changes import restore
+    from rfijax.pipeline.files import flag_file
     from rfijax.report.files import report_file
 
 __version__ = "0.2.0"
@@ -23,7 +23,7 @@ __all__ = ["RfijaxError", "UsageError", "apply", "flag", "flag_file", "report_fi
 _HOMES = {
     "apply": "rfijax.formats.applying",
     "flag": "rfijax.flagging.arrays",
-    "flag_file": "rfijax.flagging.files",
+    "flag_file": "rfijax.pipeline.files",
     "report_file": "rfijax.report.files",
     "restore": "rfijax.formats.casa.ms_changes",
     "sumthreshold": "rfijax.classical.sumthreshold",

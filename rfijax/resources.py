@@ -15,6 +15,8 @@ from rfijax.errors import UsageError
 _SIZE = re.compile(r"\s*([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgt])(i?))?b?\s*")
 _LEAST_BARE = 10**6  # a smaller number without a unit is more likely gigabytes or megabytes than bytes
 _SHARE: contextvars.ContextVar[int | None] = contextvars.ContextVar("share", default=None)
+# The most samples that one call of a method may compute at once, on all cores together.
+IN_FLIGHT = contextvars.ContextVar("IN_FLIGHT", default=2**27)
 
 
 def cores() -> int:

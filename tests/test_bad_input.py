@@ -17,7 +17,9 @@ import pytest
 import rfijax
 from rfijax import resources, runtime
 from rfijax.cli.main import COMMANDS, main
-from rfijax.flagging import budget, methods, pipeline
+from rfijax.methods import methods
+from rfijax.pipeline import budget
+from rfijax.pipeline.overlap import overlap
 from rfijax.report import figures
 from rfijax.report.curves import plot_curves
 from tests.formats.samples import SPIKE
@@ -193,7 +195,7 @@ def test_ctrl_c_does_not_wait_for_a_block():
 
     computing, done, started = threading.Event(), threading.Event(), time.monotonic()
     with pytest.raises(KeyboardInterrupt):
-        pipeline.overlap(items(), lambda seconds: computing.set() or done.wait(seconds), print, workers=1, in_flight=1)
+        overlap(items(), lambda seconds: computing.set() or done.wait(seconds), print, workers=1, in_flight=1)
     done.set()
     assert time.monotonic() - started < 15
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rfijax import UsageError, resources
-from rfijax.flagging import budget, pipeline
+from rfijax.pipeline import budget
+from rfijax.pipeline.overlap import overlap
 
 METHOD = types.SimpleNamespace(bytes_per_sample=90)
 
@@ -76,7 +77,7 @@ def test_reading_computing_and_writing_overlap_and_hold_few_blocks():
 
     def compute(item):
         assert third_read.wait(10)
-        return item, pipeline.IN_FLIGHT.get()
+        return item, resources.IN_FLIGHT.get()
 
-    pipeline.overlap(items(), compute, lambda _, result: finished.append(result), workers=2, in_flight=7)
+    overlap(items(), compute, lambda _, result: finished.append(result), workers=2, in_flight=7)
     assert finished == [(item, 7) for item in range(8)]

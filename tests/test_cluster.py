@@ -16,15 +16,15 @@ import pytest
 import rfijax
 from bench.files import ms
 from rfijax.cli.main import main
-from rfijax.flagging import cluster
 from rfijax.formats.casa import flagversions, tables
+from rfijax.pipeline import cluster
 
 distributed = pytest.importorskip("distributed")
 
 # Holds the first worker that writes flags still, so that it is certain to be killed in the middle of a file.
 PAUSE = """
 import os, time
-from rfijax.flagging import files
+from rfijax.pipeline import files
 def paused(*arguments, add=files._Counts.add):
     add(*arguments)
     try:

@@ -28,9 +28,9 @@ from rfijax.cli import main as cli
 from rfijax.cli import parsing
 from rfijax.datasets import loading
 from rfijax.datasets.dataset import Example
-from rfijax.flagging import methods
 from rfijax.formats import Observation
 from rfijax.formats import registry as formats
+from rfijax.methods import methods
 from rfijax.models import registry as networks
 from rfijax.models.network import Network
 from rfijax.training import config as configuration

@@ -7,7 +7,7 @@ import pytest
 
 import rfijax
 from bench import scenes
-from rfijax.flagging import lite, methods
+from rfijax.methods import lite, methods
 from rfijax.models import saved
 from rfijax.models.lite import inputs, spikes
 from rfijax.training.metrics import count

@@ -15,8 +15,8 @@ import pytest
 
 import rfijax
 from rfijax.datasets.dataset import Example
-from rfijax.flagging.methods import resolve
 from rfijax.formats import open_mask, open_observation
+from rfijax.methods.methods import resolve
 from rfijax.models.lite import spikes
 from rfijax.training import config, trainer
 

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rfijax.classical.fusion import added, stored
-from rfijax.classical.windows import pad_axis
+from rfijax.kernels.fusion import added, stored
+from rfijax.kernels.windows import pad_axis
 
 _BIN = 3
 

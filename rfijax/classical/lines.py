@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rfijax.classical.windows import running
+from rfijax.kernels.windows import running
 
 Length = int | jax.Array
 

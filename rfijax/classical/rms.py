@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from rfijax.classical.ranks import count, running_median
+from rfijax.kernels.ranks import count, running_median
 
 _TREND_REACH = 255
 

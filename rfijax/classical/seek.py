@@ -8,8 +8,8 @@ from jax import lax
 
 from rfijax.classical.background import gaussian, weighted_mean
 from rfijax.classical.lines import Lines
-from rfijax.classical.ranks import median
 from rfijax.classical.sumthreshold import sweep
+from rfijax.kernels.ranks import median
 
 FIRST_THRESHOLD = 1e10  # in the data's own unit: HIDE's raw counts
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rfijax.classical.fusion import transposed
+from rfijax.kernels.fusion import transposed
 
 _ETA = np.float32(0.2)
 _MISSING_WEIGHT = np.float32(0.1)

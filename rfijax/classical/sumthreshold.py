@@ -12,12 +12,12 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from rfijax import arguments
-from rfijax.classical.fusion import stored
 from rfijax.classical.lines import Lines, rearrange
 from rfijax.classical.precision import single_precision
-from rfijax.classical.ranks import count, quantile
-from rfijax.classical.windows import in_strips, spread, strip_shape, window_sums
 from rfijax.errors import UsageError
+from rfijax.kernels.fusion import stored
+from rfijax.kernels.ranks import count, quantile
+from rfijax.kernels.windows import in_strips, spread, strip_shape, window_sums
 
 FIRST_THRESHOLD = 6.0  # for one sample, in noise levels
 FALLOFF = tuple(0.75**k for k in range(9))  # for the mean of 2**k samples, as a share of the first

@@ -15,7 +15,7 @@ from rfijax.cli import parsing
 from rfijax.cli.method_flags import define_method, load_method
 from rfijax.errors import UsageError
 from rfijax.flagging.arrays import flag
-from rfijax.flagging.method import Method
+from rfijax.methods.method import Method
 from rfijax.report import figures
 
 _TIMES = _CHANNELS = 256

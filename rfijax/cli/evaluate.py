@@ -12,7 +12,7 @@ from rfijax import runtime
 from rfijax.arguments import utf8
 from rfijax.cli import parsing
 from rfijax.errors import UsageError
-from rfijax.flagging import methods
+from rfijax.methods import methods
 from rfijax.report import figures
 from rfijax.training.config import parse_value
 

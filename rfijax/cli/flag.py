@@ -16,9 +16,9 @@ from rfijax import frequencies, resources
 from rfijax.cli import batch, parsing
 from rfijax.cli.method_flags import check_method, define_method, load_method
 from rfijax.cli.selection_flags import define_selection, selection
-from rfijax.flagging import cluster
-from rfijax.flagging.files import flag_file
 from rfijax.flagging.protection import Protection
+from rfijax.pipeline import cluster
+from rfijax.pipeline.files import flag_file
 from rfijax.report import writing
 from rfijax.report.progress import Reporter
 from rfijax.report.summary import Summary

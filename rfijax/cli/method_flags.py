@@ -3,8 +3,8 @@
 from absl import flags
 
 from rfijax import arguments, runtime
-from rfijax.flagging import methods
-from rfijax.flagging.method import Method
+from rfijax.methods import methods
+from rfijax.methods.method import Method
 
 
 def define_method(values: flags.FlagValues) -> None:

@@ -16,7 +16,7 @@ from rfijax.errors import UsageError
 from rfijax.report import writing
 from rfijax.report.files import report_file
 from rfijax.report.progress import Reporter
-from rfijax.report.tables import Report
+from rfijax.report.result import Report
 
 
 def main(argv: Sequence[str]) -> int:

@@ -1,1 +1,1 @@
-"""From arrays and files to masks, by any method."""
+"""From an array and its context to a mask: missing samples, static ranges and what is kept."""

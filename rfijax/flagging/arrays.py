@@ -11,11 +11,11 @@ import numpy as np
 from rfijax import arguments
 from rfijax.classical.precision import single_precision
 from rfijax.errors import UsageError
-from rfijax.flagging.method import Method
-from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.flagging.missing import find_missing
 from rfijax.flagging.protection import Protection, Ranges, spare_lines
 from rfijax.formats.placement import pieces
+from rfijax.methods.method import Method
+from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.resources import cores
 
 MOST_SAMPLES = 2**30  # in one waterfall, since kernels index with 32 bits

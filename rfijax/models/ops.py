@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rfijax.classical.fusion import added, stored
+from rfijax.kernels.fusion import added, stored
 
 Padding = tuple[int, int]
 Normalised = tuple[jax.Array, jax.Array, jax.Array]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rfijax.classical import ranks
-from rfijax.classical.windows import pad_axis
 from rfijax.errors import UsageError
+from rfijax.kernels import ranks
+from rfijax.kernels.windows import pad_axis
 from rfijax.models.lite import inputs as lite
 
 DEFAULT = "asinh"

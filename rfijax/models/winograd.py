@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rfijax.classical.fusion import added, stored
+from rfijax.kernels.fusion import added, stored
 
 Images = tuple[jax.Array, ...]  # each [batch, height, width, channels]; they are joined along their channels
 

@@ -16,7 +16,7 @@ from rfijax.formats.naming import PathLike
 from rfijax.formats.observation import BLOCK_SAMPLES, FlagStore, file_errors
 from rfijax.formats.selection import Selection
 from rfijax.report import writing
-from rfijax.report.tables import Report
+from rfijax.report.result import Report
 from rfijax.report.tally import OWN_FLAGS, Tally
 
 

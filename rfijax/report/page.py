@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import rfijax
 from rfijax.arguments import printable
 from rfijax.report import plots
+from rfijax.report.result import Report
 from rfijax.report.sections import Listing, percent, sections, spectrum
-from rfijax.report.tables import Report, percentages
+from rfijax.report.tables import percentages
 from rfijax.report.text import sources
 from rfijax.report.waterfalls import Waterfall
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rfijax.report.counts import Totals
-from rfijax.report.tables import Report, Table, percentages
+from rfijax.report.tables import Table, Tables, percentages
 
 _BANDS = 12
 _AT_A_GLANCE = 16
@@ -24,7 +24,7 @@ class Listing:
     note: str = ""
 
 
-def sections(report: Report, listed: int) -> dict[str, list[Listing]]:
+def sections(report: Tables, listed: int) -> dict[str, list[Listing]]:
     """Listings by topic, for the topics that the file has. Up to `listed` antennas or scans are all shown."""
     found = {"channel": _channels(report.by_channel), "time": _times(report.by_time)}
     numbered = zip(report.by_antenna["number"], report.by_antenna["name"], strict=True)

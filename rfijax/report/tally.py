@@ -8,7 +8,8 @@ import numpy as np
 
 from rfijax.formats.observation import Block, Observation
 from rfijax.report.counts import Totals, first_index, margins, present_spectra
-from rfijax.report.tables import Report, Table
+from rfijax.report.result import Report
+from rfijax.report.tables import Table
 from rfijax.report.waterfalls import Gallery
 
 MAX_TIMES = 2**14

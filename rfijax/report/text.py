@@ -4,14 +4,14 @@ import textwrap
 
 from rfijax.arguments import printable
 from rfijax.report.sections import percent, sections
-from rfijax.report.tables import KIND, Report, percentages
+from rfijax.report.tables import KIND, Tables, percentages
 
 _LISTED = 16
 _BAR = 20
 _NAME_WIDTH, _LINE_WIDTH = 56, 100
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Tables) -> str:
     compared = report.after is not None
     shown = slice(0 if compared else 1, 2)
     topics = sections(report, _LISTED)
@@ -37,6 +37,6 @@ def as_text(report: Report) -> str:
     return "\n".join(lines)
 
 
-def sources(report: Report) -> dict[str, str]:
+def sources(report: Tables) -> dict[str, str]:
     """Which flags were counted."""
     return {"counted": report.before} if report.after is None else {"before": report.before, "after": report.after}

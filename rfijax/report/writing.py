@@ -8,7 +8,8 @@ from rfijax.formats import naming
 from rfijax.formats.durable import staged
 from rfijax.formats.naming import PathLike
 from rfijax.formats.observation import file_errors
-from rfijax.report.tables import KIND, Report
+from rfijax.report.result import Report
+from rfijax.report.tables import KIND
 
 # How each kind of report begins, which tells it from a file of the user's.
 _OPENINGS = {".html": f"<!DOCTYPE html>\n<!-- {KIND} -->\n", ".json": f'{{"kind": "{KIND}"', ".txt": f"{KIND}: "}

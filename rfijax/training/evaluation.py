@@ -11,8 +11,8 @@ import numpy as np
 from rfijax.classical.precision import single_precision
 from rfijax.datasets.dataset import Example, Source
 from rfijax.errors import UsageError
-from rfijax.flagging.method import Method, ScoringMethod
-from rfijax.flagging.methods import MethodLike, resolve
+from rfijax.methods.method import Method, ScoringMethod
+from rfijax.methods.methods import MethodLike, resolve
 from rfijax.report.progress import Reporter
 from rfijax.training import ranking
 from rfijax.training.metrics import Counts, count

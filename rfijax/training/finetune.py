@@ -15,9 +15,9 @@ from rfijax.datasets.dataset import Example
 from rfijax.datasets.files import Files
 from rfijax.datasets.paths import Paths, find_observations
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.flagging import methods
 from rfijax.flagging.missing import find_missing
 from rfijax.formats import masks
+from rfijax.methods import methods
 from rfijax.models import saved, scaling
 from rfijax.report.progress import Reporter
 from rfijax.training import config as configuration

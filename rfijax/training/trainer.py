@@ -15,7 +15,7 @@ from rfijax.classical import knn
 from rfijax.datasets import loading
 from rfijax.datasets.dataset import Source
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.flagging import methods, trained
+from rfijax.methods import methods, trained
 from rfijax.models import registry, saved, scaling
 from rfijax.models.network import Network
 from rfijax.report.progress import Reporter

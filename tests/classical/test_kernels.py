@@ -7,7 +7,8 @@ from jax import lax
 
 import rfijax
 from bench import scenes
-from rfijax.classical import background, fusion, lines, ranks, rms, sir, sumthreshold, windows
+from rfijax.classical import background, lines, rms, sir, sumthreshold
+from rfijax.kernels import fusion, ranks, windows
 from tests import reference
 
 seeds = st.integers(0, 2**32 - 1)

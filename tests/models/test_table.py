@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rfijax
-from rfijax.flagging import trained
-from rfijax.flagging.table import Table
+from rfijax.methods import trained
+from rfijax.methods.table import Table
 from rfijax.models import scaling
 
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import rfijax
 from rfijax.classical import knn
 from rfijax.errors import RfijaxError
-from rfijax.flagging import scorers, tiling, trained
-from rfijax.flagging.method import ScoringMethod
+from rfijax.methods import scorers, tiling, trained
+from rfijax.methods.method import ScoringMethod
 from rfijax.models import registry, saved, scaling
 
 NETWORKS = {
@@ -92,7 +92,7 @@ def test_one_sample(folders, name):
 
 ON_TWO_DEVICES = """
 import sys, numpy as np, rfijax
-from rfijax.flagging import scorers
+from rfijax.methods import scorers
 
 used = set()
 for name in ("_planes", "_log_odds"):

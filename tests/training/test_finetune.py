@@ -9,7 +9,7 @@ import pytest
 import rfijax
 from bench.files.search import write_psrfits
 from rfijax.cli.main import main
-from rfijax.flagging import methods
+from rfijax.methods import methods
 from rfijax.models import saved
 from rfijax.training import config, engine
 from rfijax.training.finetune import _fit_to_files, finetune

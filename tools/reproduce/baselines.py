@@ -11,7 +11,7 @@ from sklearn.metrics import precision_recall_curve
 
 from rfijax.classical.sigma_clip import SIGMAS
 from rfijax.datasets.dataset import Source
-from rfijax.flagging.methods import resolve
+from rfijax.methods.methods import resolve
 from rfijax.models.scaling import noise_level
 from rfijax.training import items
 from rfijax.training.evaluation import evaluate

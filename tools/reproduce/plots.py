@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from rfijax.datasets.dataset import Example
-from rfijax.flagging.methods import MethodLike, resolve
+from rfijax.methods.methods import MethodLike, resolve
 from rfijax.report.picture import OUTCOMES
 
 _DPI = 80

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rfijax.datasets import loading
 from rfijax.datasets.dataset import Source
-from rfijax.flagging.methods import MethodLike
+from rfijax.methods.methods import MethodLike
 from rfijax.report.progress import Reporter
 from rfijax.training import config, trainer
 from rfijax.training.evaluation import evaluate

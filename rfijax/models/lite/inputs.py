@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rfijax.classical.fusion import added, stored
-from rfijax.classical.ranks import count, local_median
-from rfijax.classical.windows import pad_axis
+from rfijax.kernels.fusion import added, stored
+from rfijax.kernels.ranks import count, local_median
+from rfijax.kernels.windows import pad_axis
 from rfijax.models.lite import spectrum
 from rfijax.models.lite.levels import levels, quantile, sample_rows, shared, take_rows
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rfijax.classical.ranks import count, local_median, select
-from rfijax.classical.windows import running
+from rfijax.kernels.ranks import count, local_median, select
+from rfijax.kernels.windows import running
 
 _ROWS = 64  # time steps that the quantiles look at
 _QUANTILE = 0.3

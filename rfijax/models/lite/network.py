@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rfijax.classical.fusion import added, stored
+from rfijax.kernels.fusion import added, stored
 from rfijax.models import ops, winograd
 from rfijax.models.layers import Variables, transform_kernels
 from rfijax.models.lite import inputs

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rfijax.classical.ranks import local_median
-from rfijax.classical.windows import running, sliding
+from rfijax.kernels.ranks import local_median
+from rfijax.kernels.windows import running, sliding
 from rfijax.models.lite.levels import Levels
 
 MEASURES = 14

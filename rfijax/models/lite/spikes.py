@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rfijax.classical.fusion import stored
+from rfijax.kernels.fusion import stored
 from rfijax.models.lite.inputs import PATCH
 
 # In sigmas of the polarisations' sum, squashed as the inputs are. Exponential noise seldom reaches the first.

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from rfijax.classical.fusion import stored
-from rfijax.classical.windows import pad_axis
+from rfijax.kernels.fusion import stored
+from rfijax.kernels.windows import pad_axis
 
 Shape = int | tuple[int, ...]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rfijax.classical.fusion import stored
+from rfijax.kernels.fusion import stored
 from rfijax.simulate.scenes.dice import Dice, blurred, fraction, gaussian
 
 EMITTERS = 48

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rfijax.classical.fusion import stored
+from rfijax.kernels.fusion import stored
 from rfijax.simulate.scenes import receiver, sky
 from rfijax.simulate.scenes.dice import Dice, blurred, fraction, phasor
 from rfijax.simulate.scenes.interference import EMITTERS, Interference, interference

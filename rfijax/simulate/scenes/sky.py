@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from rfijax.classical.fusion import stored
+from rfijax.kernels.fusion import stored
 from rfijax.simulate.scenes.dice import Dice, gaussian, phasor
 
 _SOURCES = 5

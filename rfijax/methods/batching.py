@@ -12,8 +12,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from rfijax import heap, resources
-from rfijax.classical.fusion import WIDE_VECTORS
-from rfijax.flagging.pipeline import IN_FLIGHT
+from rfijax.kernels.fusion import WIDE_VECTORS
+from rfijax.resources import IN_FLIGHT
 
 # Samples in one call, on the CPU and on an accelerator. A core works fastest on what fits its cache;
 # an accelerator needs enough to fill it.

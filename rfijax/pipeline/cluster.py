@@ -9,9 +9,9 @@ from typing import Any
 
 from rfijax import resources, runtime
 from rfijax.errors import RfijaxError
-from rfijax.flagging import methods
-from rfijax.flagging.files import flag_file
 from rfijax.formats.casa import flagversions
+from rfijax.methods import methods
+from rfijax.pipeline.files import flag_file
 from rfijax.report.summary import Summary
 
 _log = logging.getLogger(__name__)

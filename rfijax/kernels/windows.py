@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from rfijax.classical.fusion import added, stored
+from rfijax.kernels.fusion import added, stored
 
 Reducer = Callable[[jax.Array, jax.Array], jax.Array]
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from rfijax.flagging.batching import padded_size
+from rfijax.methods.batching import padded_size
 
 
 class Span(NamedTuple):

@@ -1,16 +1,14 @@
 """Keeps the disk and the cores busy together."""
 
 import collections
-import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from rfijax.resources import IN_FLIGHT
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# The most samples that one call of a method may compute at once, on all cores together.
-IN_FLIGHT = contextvars.ContextVar("IN_FLIGHT", default=2**27)
 
 
 def overlap(

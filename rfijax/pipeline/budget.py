@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from rfijax import resources
 from rfijax.errors import UsageError
 from rfijax.flagging.arrays import MOST_SAMPLES
-from rfijax.flagging.method import Method
 from rfijax.formats.observation import BLOCK_SAMPLES
+from rfijax.methods.method import Method
 
 _RESERVED = 800 * 10**6  # Python, JAX and the compiler
 _BLOCK_BYTES = 16  # a sample's value, flag and mask, and the search for missing samples

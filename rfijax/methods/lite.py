@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rfijax.flagging import batching, builtin, tiling
-from rfijax.flagging.method import MISSING_SCORE, log_odds_threshold
+from rfijax.methods import batching, builtin, tiling
+from rfijax.methods.method import MISSING_SCORE, log_odds_threshold
 from rfijax.models.layers import Variables
 from rfijax.models.lite import spikes
 from rfijax.models.lite.inputs import BLOCK, PATCH, inputs

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from rfijax.classical import seek, sigma_clip, strategy, sumthreshold
 from rfijax.classical.lines import Gaps
-from rfijax.flagging import batching
+from rfijax.methods import batching
 
 # From amplitude and missing [pol, time, freq], extent, sensitivity and gaps to a mask, as `strategy.strategy`.
 Kernel = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, Gaps], jax.Array]

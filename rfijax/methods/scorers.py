@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rfijax.flagging import tiling
-from rfijax.flagging.batching import padded
+from rfijax.methods import tiling
+from rfijax.methods.batching import padded
 from rfijax.models import scaling
 from rfijax.models.layers import Variables
 from rfijax.models.network import Network

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import DTypeLike
 
-from rfijax.classical.fusion import FOLD, folded, stored
-from rfijax.classical.windows import pad_axis, running
+from rfijax.kernels.fusion import FOLD, folded, stored
+from rfijax.kernels.windows import pad_axis, running
 
 Axes = int | tuple[int, ...] | None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rfijax import arguments
 from rfijax.errors import UsageError
-from rfijax.flagging.method import Method
+from rfijax.methods.method import Method
 
 DEFAULT_METHOD = "lite"
 _BUILTIN = ("sumthreshold", "seek", "sigma_clip")
@@ -28,10 +28,10 @@ def resolve(method: MethodLike) -> Method:
     arguments.require("method", method, isinstance(method, str | os.PathLike), "a name or a path")
     check(method)
     if method in _BUILTIN:
-        from rfijax.flagging import builtin
+        from rfijax.methods import builtin
 
         return builtin.METHODS[str(method)]
-    from rfijax.flagging import trained
+    from rfijax.methods import trained
 
     return trained.load(model_path(method))
 

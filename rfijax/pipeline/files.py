@@ -12,15 +12,16 @@ import numpy as np
 
 from rfijax import arguments, frequencies, resources
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.flagging import budget, pipeline
-from rfijax.flagging.blocks import Recipe
-from rfijax.flagging.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.flagging.protection import Protection
 from rfijax.formats import Block, Observation, masks, naming, open_observation
 from rfijax.formats.naming import PathLike
 from rfijax.formats.observation import FlagStore, Update, file_errors
 from rfijax.formats.placement import Placement
 from rfijax.frequencies import Range, Ranges
+from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
+from rfijax.pipeline import budget
+from rfijax.pipeline.blocks import Recipe
+from rfijax.pipeline.overlap import overlap
 from rfijax.report import writing
 from rfijax.report.files import check_reading
 from rfijax.report.summary import Summary
@@ -101,7 +102,7 @@ def flag_file(
                 counts.write = stack.enter_context(masks.create_mask(target, observation, recipe.method.name, settings))
         counts.show()
         with _explained(path, update):
-            pipeline.overlap(blocks, recipe.mask, counts.add, workers=plan.workers, in_flight=plan.in_flight)
+            overlap(blocks, recipe.mask, counts.add, workers=plan.workers, in_flight=plan.in_flight)
     if counts.tally:
         result = counts.tally.report()
         for destination in reports:

@@ -10,10 +10,10 @@ from rfijax import frequencies
 from rfijax.errors import UsageError
 from rfijax.flagging.arrays import flag
 from rfijax.flagging.impulses import keeping_impulses
-from rfijax.flagging.method import Method
 from rfijax.flagging.protection import Protection
 from rfijax.formats import Block
 from rfijax.frequencies import Range, Touched
+from rfijax.methods.method import Method
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rfijax import UsageError, resources
 from rfijax.pipeline import budget
 from rfijax.pipeline.overlap import overlap
 
-METHOD = types.SimpleNamespace(bytes_per_sample=90)
+METHOD = types.SimpleNamespace(bytes_per_sample=90, fixed_bytes=0)
 
 
 @pytest.mark.parametrize("size", ["2GB", "2 gb", "2G", "2000MB", ".002T", "2000000000", 2e9, 2 * 10**9])

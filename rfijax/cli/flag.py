@@ -16,6 +16,7 @@ from rfijax import frequencies, resources
 from rfijax.cli import batch, parsing
 from rfijax.cli.method_flags import check_method, define_method, load_method
 from rfijax.cli.selection_flags import define_selection, selection
+from rfijax.flagging import keeping
 from rfijax.flagging.protection import Protection
 from rfijax.pipeline import cluster
 from rfijax.pipeline.files import flag_file
@@ -36,6 +37,7 @@ _SWITCHES = {
     "json": "Print one JSON object a file, in place of the summary.",
 }
 _TEXT = {
+    "keep": "The sky to keep: any of lines,pulses,bursts,transits; or none. Default: by the kind of data.",
     "output": "Where to write the mask; a folder, for several inputs. A Measurement Set is then left alone.",
     "report": "Alone, writes FILE.report.html, .json and .txt. --report=PATH names one such file, or a folder.",
     "memory": "The most memory to use, as in 2GB. Default: half of what the job may use.",
@@ -81,6 +83,7 @@ def _options(values: flags.FlagValues, paths: list[Path]) -> dict[str, Any]:
     return {
         "output": batch.place("output", values.output, paths),
         "report": values.report == _BESIDE or batch.report_place("report", values.report, paths) or False,
+        "keep": keeping.parse(values.keep),
         "protect": Protection.of(values.protect, values.protect_hydrogen).ranges,
         "static": frequencies.parse([*values.static, *map(frequencies.read, values.static_file)], single=True),
         "memory": None if values.memory is None else resources.parse_bytes(values.memory),

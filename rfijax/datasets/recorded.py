@@ -15,6 +15,7 @@ from rfijax.datasets import tiles
 from rfijax.datasets.dataset import SPLITS, Dataset, Record, partition
 from rfijax.datasets.paths import Paths, find_observations
 from rfijax.errors import RfijaxError, UsageError
+from rfijax.flagging.recipe import as_flagged
 from rfijax.formats import Block, Observation, open_observation
 from rfijax.formats.observation import BLOCK_SAMPLES
 
@@ -151,7 +152,7 @@ def blocks_of_type(observation: Observation, is_complex: bool, max_samples: int)
     for block in observation.blocks(max_samples):
         if np.iscomplexobj(block.data) == is_complex:
             found = True
-            yield block
+            yield as_flagged(block)
     if not found:
         kind = "complex" if is_complex else "real"
         raise RfijaxError(f"{observation.path}: holds no {kind} data, as the data set's first file does")

@@ -1,25 +1,21 @@
 """`rfijax.flag`: checks the arguments, finds the missing samples and runs a method."""
 
 import math
-import operator
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from rfijax import arguments
-from rfijax.classical.precision import single_precision
 from rfijax.errors import UsageError
-from rfijax.flagging.missing import find_missing
-from rfijax.flagging.protection import Protection, Ranges, spare_lines
-from rfijax.formats.placement import pieces
-from rfijax.methods.method import Method
+from rfijax.flagging import keeping
+from rfijax.flagging.keeping import Keep, Keeping
+from rfijax.flagging.protection import Protection, Ranges
+from rfijax.flagging.recipe import Recipe
+from rfijax.formats.observation import Block, Kind
+from rfijax.formats.placement import Region
 from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
-from rfijax.resources import cores
 
 MOST_SAMPLES = 2**30  # in one waterfall, since kernels index with 32 bits
-_PIECE_SAMPLES = 2**19
 
 
 def flag(
@@ -28,7 +24,10 @@ def flag(
     method: MethodLike = DEFAULT_METHOD,
     flags: Any = None,
     freqs: Any = None,
+    times: Any = None,
     pol_axis: int | None = None,
+    baseline_axis: int | None = None,
+    keep: Keep = None,
     sensitivity: float = 1.0,
     protect: Ranges = (),
     protect_hydrogen: bool = True,
@@ -41,7 +40,12 @@ def flag(
         method: a method's name, or the path of a trained model or its work folder.
         flags: existing flags, True where flagged; of `data`'s shape, or one that broadcasts to it.
         freqs: the channels' frequencies [freq] in Hz, in either order.
+        times: the spectra's times [time] in seconds, from any origin.
         pol_axis: the leading axis, if any, along which new detections are shared.
+        baseline_axis: the leading axis, if any, of waterfalls that were recorded together: baselines, or beams.
+        keep: the kinds of sky to keep: any of "lines", "pulses", "bursts" and "transits", as one string or several.
+            () keeps none. By default baselines keep lines; beams lines and transits; and other arrays lines, pulses
+            and slow transits.
         sensitivity: above 1 flags more, below 1 flags less.
         protect: frequency ranges in which steady lines are kept and only bursts are flagged: a pair in Hz, a string
             such as "1416:1419MHz", or several of either. It needs `freqs`.
@@ -53,53 +57,37 @@ def flag(
     data, flags = _checked_arrays(data, flags)
     sensitivity = arguments.sensitivity(sensitivity)
     freqs = _checked_freqs(freqs, data.shape[-1])
-    protected = Protection.of(protect, protect_hydrogen).touched(freqs)
-    pol_axis = _checked_pol_axis(pol_axis, data.ndim)
+    times = _checked_times(times, data.shape[-2])
+    pol_axis = _checked_axis("pol_axis", pol_axis, data.ndim)
+    baseline_axis = _checked_axis("baseline_axis", baseline_axis, data.ndim)
+    if pol_axis is not None and pol_axis == baseline_axis:
+        raise UsageError(f"pol_axis and baseline_axis must differ, but both are axis {pol_axis}")
+    kept = Keeping(_kind(data, baseline_axis), keeping.parse(keep))
+    protection = Protection.of(protect, protect_hydrogen, kept)
+    protection.touched(freqs)  # refuses ranges that cannot be placed, before a model is loaded
     samples = math.prod(data.shape[-2:]) * (1 if pol_axis is None else data.shape[pol_axis])
     if samples > MOST_SAMPLES:
         raise UsageError(f"a waterfall of {samples:,} samples is over the limit of 2**30; cut it along time")
-    flagger = resolve(method)
-    # Integers keep their type for now, since it decides which of their zeros are missing.
-    data = single_precision(data) if data.dtype.kind in "fc" else data
-    mask = np.empty(data.shape, bool)
-    _on_every_core(_mark_missing, mask, data, flags)
-    if data.size:
-        views = [x[..., None, :, :] if pol_axis is None else np.moveaxis(x, pol_axis, -3) for x in (data, mask)]
-        order = slice(None, None, -1 if freqs is not None and freqs[0] > freqs[-1] else 1)
-        values, missing = (view[..., order] for view in views)
-        channels = protected.channels[order] if protected.ranges else None
-        found = _detections(flagger, values, missing, sensitivity, channels)
-        _on_every_core(operator.ior, missing, np.broadcast_to(found, missing.shape))
-    return mask
+    recipe = Recipe(resolve(method), sensitivity, protection, kept)
+    if not data.size:
+        return np.zeros(data.shape, bool)
+
+    def arranged(array: np.ndarray) -> np.ndarray:
+        return array[..., None, :, :] if pol_axis is None else np.moveaxis(array, pol_axis, -3)
+
+    shape = arranged(data).shape
+    stack = arranged(data).reshape(-1, *shape[-3:])
+    flags = None if flags is None else arranged(flags).reshape(stack.shape)
+    place = Region.whole(stack.shape, "bptf")
+    mask = recipe.mask(Block(stack, flags, freqs, "", place, times=None if times is None else times[None]))
+    mask = mask.reshape(shape)
+    return mask.reshape(data.shape) if pol_axis is None else np.ascontiguousarray(np.moveaxis(mask, -3, pol_axis))
 
 
-def _on_every_core(function: Callable[..., Any], *arrays: Any) -> None:
-    """Calls `function` on pieces of the first axis of stacks of waterfalls. On one core, this would hold back a GPU."""
-    first = arrays[0]
-    if first.ndim == 2 or first.size <= _PIECE_SAMPLES:
-        function(*arrays)
-        return
-    parts = pieces(slice(0, len(first)), _PIECE_SAMPLES // first[0].size)
-    with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(lambda part: function(*(None if x is None else x[part] for x in arrays)), parts))
-
-
-def _mark_missing(mask: np.ndarray, data: np.ndarray, flags: np.ndarray | None) -> None:
-    mask[...] = find_missing(data, flags)
-
-
-def _detections(
-    method: Method, data: np.ndarray, missing: np.ndarray, sensitivity: float, protected: np.ndarray | None
-) -> np.ndarray:
-    """[..., 1, time, freq]: what `method` finds in any polarisation of [..., pol, time, freq], less protected lines."""
-    stack = (-1, *data.shape[-3:])
-    values, missing = single_precision(data).reshape(stack), missing.reshape(stack)
-    found = method.detect(values, missing, sensitivity)
-    if found.shape[1] > 1:
-        found = np.logical_or.reduce(found, 1, keepdims=True)
-    if protected is not None:
-        found = spare_lines(found, values, missing, protected)
-    return found.reshape(*data.shape[:-3], 1, *data.shape[-2:])
+def _kind(data: np.ndarray, baseline_axis: int | None) -> Kind:
+    if baseline_axis is None:
+        return "array"
+    return "visibilities" if np.iscomplexobj(data) else "dish"
 
 
 def _numbers(name: str, value: Any, widest: type, wanted: str) -> np.ndarray:
@@ -139,10 +127,24 @@ def _checked_freqs(freqs: Any, channels: int) -> np.ndarray | None:
     return freqs
 
 
-def _checked_pol_axis(pol_axis: int | None, ndim: int) -> int | None:
-    if pol_axis is None:
+def _checked_times(times: Any, steps: int) -> np.ndarray | None:
+    if times is None:
         return None
-    arguments.whole("pol_axis", pol_axis)
-    if not -ndim <= pol_axis < ndim or pol_axis % ndim >= ndim - 2:
-        raise UsageError(f"pol_axis must be an axis before [time, freq]; {pol_axis} is not, in {ndim}-axis data")
-    return pol_axis
+    if hasattr(times, "to_value") and hasattr(times, "unit"):  # astropy's Quantity
+        arguments.require("times", times, times.unit.is_equivalent("s"), "in a unit of time")
+        times = times.to_value("s")
+    times = np.asarray(_numbers("times", times, np.longdouble, "numbers in seconds, one for each spectrum"), float)
+    if times.shape != (steps,):
+        raise UsageError(f"times must have shape ({steps},), one for each spectrum, not {times.shape}")
+    arguments.require("times", times, bool(np.isfinite(times).all()), "finite")
+    return times
+
+
+def _checked_axis(name: str, axis: int | None, ndim: int) -> int | None:
+    """`axis`, counted from the first."""
+    if axis is None:
+        return None
+    arguments.whole(name, axis)
+    if not -ndim <= axis < ndim or axis % ndim >= ndim - 2:
+        raise UsageError(f"{name} must be an axis before [time, freq]; {axis} is not, in {ndim}-axis data")
+    return axis % ndim

@@ -1,5 +1,6 @@
-"""The public name of the interface that `rfijax.methods.method` defines."""
+"""The public name of the interface that a user's own method needs."""
 
-from rfijax.methods.method import Method, ScoringMethod
+from rfijax.methods.simple import SimpleMethod as Method
+from rfijax.methods.simple import SimpleScoringMethod as ScoringMethod
 
 __all__ = ["Method", "ScoringMethod"]

@@ -10,6 +10,7 @@ import numpy as np
 
 from rfijax import arguments, frequencies
 from rfijax.errors import UsageError
+from rfijax.flagging.keeping import Keeping
 from rfijax.frequencies import Range, Ranges, Touched
 
 HYDROGEN: Range = (1419.4e6, 1421.4e6)
@@ -28,9 +29,9 @@ class Protection:
     hydrogen: bool
 
     @classmethod
-    def of(cls, protect: Ranges, hydrogen: bool) -> Self:
+    def of(cls, protect: Ranges, hydrogen: bool, keeping: Keeping | None = None) -> Self:
         arguments.switches(protect_hydrogen=hydrogen)
-        return cls(frequencies.parse(protect), bool(hydrogen))
+        return cls(frequencies.parse(protect), bool(hydrogen) and not (keeping and keeping.refuses_lines))
 
     def touched(self, freqs: np.ndarray | None) -> Touched:
         if freqs is None:

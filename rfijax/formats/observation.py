@@ -5,10 +5,11 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -20,6 +21,16 @@ BLOCK_SAMPLES = 2**24
 WATERFALL_SAMPLES = 2**27
 _ROW_BYTES = 150  # while the rows are being sorted
 _DIGEST_PIECES, _DIGEST_PIECE_BYTES = 64, 2**16
+
+Kind = Literal["visibilities", "search", "dish", "solar", "array"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Digitiser:
+    """Where samples of 1 or 2 bits were at their top level. A block's time axis is cut into rows of one length."""
+
+    at_top: np.ndarray  # bool [row, time, pol, freq]
+    step: np.ndarray  # what one digit is worth in the block's data; it broadcasts to `at_top`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +45,22 @@ class Block:
     scan: tuple[int, ...] = ()  # shared by the blocks of one field and scan, whatever their window; its number first
     times: np.ndarray | None = None  # [batch, time] or [1, time], seconds from any one origin; NaN for padding
     baselines: np.ndarray | None = None  # [batch, 2], keys of `Observation.antennas`
+    lengths: np.ndarray | None = None  # [batch], of the baselines, in metres
+    weights: np.ndarray | None = None  # [batch, time], as 1 / variance within a waterfall; NaN if unknown; None if even
+    rest_freqs: tuple[float, ...] = ()  # Hz, of the lines that the file names
+    digitiser: Digitiser | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """What is known of a stack before it is read, in a format whose waterfalls were recorded side by side."""
+
+    scan: tuple[int, ...]  # shared by the stacks of one scan and state, whatever their window
+    window: int
+    is_cross: bool  # cross-correlations, and not powers
+    times: np.ndarray  # [time], seconds
+    baselines: np.ndarray | None = None  # as a block's
+    lengths: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +69,13 @@ class Stack:
 
     place: Placement
     read: Callable[[Any], Block]  # takes `place`, or a part that its `split` gave
+    layout: Callable[[], Layout] | None = None  # if there is one, `place` is a `Divisible`
+    # Given a part of `place` and the number of reads that it will take, yields a `read` that suits them better.
+    prepare: Callable[[Any, int], contextlib.AbstractContextManager[Callable[[Any], Block]]] | None = None
+
+    def reading(self, place: Placement, reads: int) -> contextlib.AbstractContextManager[Callable[[Any], Block]]:
+        """Gives a `read` for the parts of `place`, whose time steps will each be visited `reads` times."""
+        return self.prepare(place, reads) if self.prepare else contextlib.nullcontext(self.read)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +96,8 @@ class Observation(abc.ABC):
     options: ClassVar[frozenset[str]] = frozenset()  # the fields of `Selection` that it takes
     reads_gzip: ClassVar[bool] = False
     digests_whole: ClassVar[bool] = False  # whether the fingerprint covers every byte, or evenly spaced pieces
-    is_search: ClassVar[bool] = False  # pulsar-search data, in which an undispersed impulse may be the sky
+    kind: ClassVar[Kind] = "array"
+    tracks: bool = False  # whether the file says that its dish stays on one position
     column: str  # what in the file is flagged
     shapes: Mapping[str, tuple[int, ...]]  # the data arrays as stored, by the name that each has in a mask file
     mask_chunks: Mapping[str, tuple[int, ...]] = {}  # for those that a mask file compresses: the HDF5 chunks
@@ -107,6 +142,10 @@ class Observation(abc.ABC):
         return sum(stack.place.samples for stack in self.stacks)
 
     @property
+    def is_search(self) -> bool:
+        return self.kind == "search"
+
+    @property
     def held_bytes(self) -> int:
         """About how much memory the open file takes, in all but its blocks: the index of a table of spectra."""
         return _ROW_BYTES * sum(len(getattr(stack.place, "rows", ())) for stack in self.stacks)
@@ -117,10 +156,11 @@ class Observation(abc.ABC):
         Only a waterfall of more than `max_waterfall` samples is cut along time.
         """
         for stack in self.stacks:
-            _, pols, times, channels = stack.place.shape
+            count, pols, times, channels = stack.place.shape
             steps = min(times, max(max_waterfall // (pols * channels), 1))
-            with file_errors(self.path):
-                yield from map(stack.read, stack.place.split(max_samples // (pols * steps * channels), steps))
+            batch = max(max_samples // (pols * steps * channels), 1)
+            with file_errors(self.path), stack.reading(stack.place, math.ceil(count / batch)) as read:
+                yield from map(read, stack.place.split(batch, steps))
 
     def fingerprint(self) -> str:
         """Tells this observation from others, wherever it is moved."""

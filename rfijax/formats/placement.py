@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -33,6 +33,16 @@ class Placement(Protocol):
 
     def scatter(self, stored: Any, mask: np.ndarray) -> None:
         """The reverse of `gather`."""
+
+
+class Divisible(Placement, Protocol):
+    """A placement that can give any of its waterfalls, during any span of steps."""
+
+    def during(self, edges: Sequence[int]) -> Iterator[tuple[np.ndarray, Self]]:
+        """For each span between the ascending `edges`: the waterfalls that have samples in it, and their part."""
+
+    def of(self, waterfalls: np.ndarray) -> Self:
+        """The part that holds the ascending `waterfalls`."""
 
 
 @dataclasses.dataclass(frozen=True)

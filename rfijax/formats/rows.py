@@ -39,6 +39,31 @@ class RowPlacement:
             shape = (int(waterfall.max()) + 1, pols, min(length, times - int(self.step[part[0]] - step[0])), channels)
             yield dataclasses.replace(self, shape=shape, rows=self.rows[part], waterfall=waterfall, step=step)
 
+    def during(self, edges: Sequence[int]) -> Iterator[tuple[np.ndarray, Self]]:
+        order = np.argsort(self.step, kind="stable")
+        bounds = np.searchsorted(self.step[order], edges)
+        for (start, stop), (first, last) in zip(itertools.pairwise(edges), itertools.pairwise(bounds), strict=True):
+            part = np.sort(order[first:last])
+            present, waterfall = np.unique(self.waterfall[part], return_inverse=True)
+            shape = (len(present), self.shape[1], stop - start, self.shape[3])
+            step = self.step[part] - start
+            yield present, dataclasses.replace(self, shape=shape, rows=self.rows[part], waterfall=waterfall, step=step)
+
+    def of(self, waterfalls: np.ndarray) -> Self:
+        renumbered = np.full(self.shape[0], -1)
+        renumbered[waterfalls] = np.arange(len(waterfalls))
+        waterfall = renumbered[self.waterfall]
+        part, shape = waterfall >= 0, (len(waterfalls), *self.shape[1:])
+        return dataclasses.replace(
+            self, shape=shape, rows=self.rows[part], waterfall=waterfall[part], step=self.step[part]
+        )
+
+    def step_times(self, times: np.ndarray) -> np.ndarray:
+        """[time] from the time of each of `rows`: the latest in each step."""
+        latest = np.full(self.shape[2], np.nan)
+        np.fmax.at(latest, self.step, times)
+        return latest
+
     def spread(self, values: np.ndarray) -> np.ndarray:
         """[batch, time] from one number for each of `rows`; NaN for padding."""
         grid = np.full((self.shape[0], self.shape[2]), np.nan)

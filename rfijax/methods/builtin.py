@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from rfijax.classical import seek, sigma_clip, strategy, sumthreshold
 from rfijax.classical.lines import Gaps
 from rfijax.methods import batching
+from rfijax.methods.context import BARE, Context
 
 # From amplitude and missing [pol, time, freq], extent, sensitivity and gaps to a mask, as `strategy.strategy`.
 Kernel = Callable[[jax.Array, jax.Array, jax.Array, jax.Array, Gaps], jax.Array]
@@ -28,7 +29,10 @@ class Builtin:
     bytes_per_sample: int  # at worst: XLA's arrays and two copies of complex input, and a third more for padding
     closes_gaps: bool = False
 
-    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
+    fixed_bytes: ClassVar[int] = 0
+    surveys: ClassVar[bool] = False
+
+    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float, context: Context = BARE) -> np.ndarray:
         times, channels = extent = np.array(data.shape[-2:], np.int32)
 
         def run(data: np.ndarray, missing: np.ndarray, device: jax.Device) -> ArrayLike:

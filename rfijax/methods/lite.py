@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rfijax.methods import batching, builtin, tiling
+from rfijax.methods.context import BARE, Context
 from rfijax.methods.method import MISSING_SCORE, log_odds_threshold
 from rfijax.models.layers import Variables
 from rfijax.models.lite import spikes
@@ -30,15 +31,17 @@ class LiteMethod:
     variables: Mapping[jax.Device, Variables]
 
     bytes_per_sample: ClassVar[int] = 90
+    fixed_bytes: ClassVar[int] = 0
+    surveys: ClassVar[bool] = True
 
-    def score(self, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    def score(self, data: np.ndarray, missing: np.ndarray, context: Context = BARE) -> np.ndarray:
         if _too_small(data):
             odds = np.where(self.detect(data, missing, 1.0), np.float32(1), np.float32(-1))
         else:
             odds = self._either_sign(data, missing, None)
         return np.where(missing, np.float32(MISSING_SCORE), odds)
 
-    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
+    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float, context: Context = BARE) -> np.ndarray:
         if _too_small(data):
             return builtin.METHODS["sumthreshold"].detect(data, missing, sensitivity)
         return self._either_sign(data, missing, np.float32(log_odds_threshold(sensitivity)))

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from rfijax import arguments
 from rfijax.errors import UsageError
-from rfijax.methods.method import Method
+from rfijax.methods.method import Method, Surveyor
+from rfijax.methods.simple import SimpleMethod, adapted
 
 DEFAULT_METHOD = "lite"
 _BUILTIN = ("sumthreshold", "seek", "sigma_clip")
 NAMES = ("lite", *_BUILTIN)
 _LITE = Path(__file__).parents[1] / "models" / "weights" / "lite.npz"
 
-MethodLike = str | os.PathLike[str] | Method
+MethodLike = str | os.PathLike[str] | Method | SimpleMethod
 
 
 def check(method: str | os.PathLike[str]) -> None:
@@ -25,6 +26,8 @@ def resolve(method: MethodLike) -> Method:
     """The method with this name, or the trained model at this path."""
     if isinstance(method, Method):
         return method
+    if isinstance(method, SimpleMethod):
+        return adapted(method)
     arguments.require("method", method, isinstance(method, str | os.PathLike), "a name or a path")
     check(method)
     if method in _BUILTIN:
@@ -34,6 +37,11 @@ def resolve(method: MethodLike) -> Method:
     from rfijax.methods import trained
 
     return trained.load(model_path(method))
+
+
+def surveyor(*, is_complex: bool) -> Surveyor | None:
+    """What surveys a scan for a method that `surveys`: one for cross-correlations, and one for powers."""
+    return None
 
 
 def model_path(method: str | os.PathLike[str]) -> Path:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from rfijax.classical import knn
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.methods import scorers
 from rfijax.methods.batching import map_chunks, padded
+from rfijax.methods.context import BARE, Context
 from rfijax.methods.lite import LiteMethod
 from rfijax.methods.method import MISSING_SCORE, ScoringMethod, log_odds_threshold
 from rfijax.methods.scorers import Chunk, Scorer
@@ -50,13 +51,15 @@ class Trained:
     stride: int = 1
     table: Table | None = None  # decides in the place of a pointwise network
 
-    def score(self, data: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    surveys: ClassVar[bool] = False
+
+    def score(self, data: np.ndarray, missing: np.ndarray, context: Context = BARE) -> np.ndarray:
         def scores(chunk: Chunk) -> np.ndarray:
             return np.where(chunk.missing, MISSING_SCORE, self.scorer(chunk))
 
         return self._map(scores, data, missing, np.float32, _NETWORK_CALL)
 
-    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float) -> np.ndarray:
+    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float, context: Context = BARE) -> np.ndarray:
         threshold, table = log_odds_threshold(sensitivity), self.table
 
         def detections(chunk: Chunk) -> np.ndarray:

@@ -12,7 +12,6 @@ from rfijax.methods.method import Method
 
 _RESERVED = 800 * 10**6  # Python, JAX and the compiler
 _BLOCK_BYTES = 16  # a sample's value, flag and mask, and the search for missing samples
-_METHOD_BYTES = 110  # a sample being computed, padding included, unless the method has its own `bytes_per_sample`
 _LEAST_STEPS = 16  # a waterfall is cut no finer along time, and a method may pad either axis to this
 
 
@@ -33,7 +32,7 @@ def plan(shapes: Sequence[tuple[int, ...]], method: Method, memory: int | None, 
     By default it is half of what the job may use, or the least that will do.
     """
     shapes = [(batch, pols, *(max(size, _LEAST_STEPS) for size in sizes)) for batch, pols, *sizes in shapes]
-    method_bytes, call_bytes = getattr(method, "bytes_per_sample", _METHOD_BYTES), getattr(method, "fixed_bytes", 0)
+    method_bytes, call_bytes = method.bytes_per_sample, method.fixed_bytes
     fixed, alone = _RESERVED + held + call_bytes, method_bytes + 2 * _BLOCK_BYTES
     least = fixed + alone * max(pols * _LEAST_STEPS * channels for _, pols, _, channels in shapes)
     if memory is None:

@@ -12,7 +12,10 @@ import numpy as np
 
 from rfijax import arguments, frequencies, resources
 from rfijax.errors import RfijaxError, UsageError
+from rfijax.flagging import keeping
+from rfijax.flagging.keeping import Keep, Keeping
 from rfijax.flagging.protection import Protection
+from rfijax.flagging.recipe import Recipe
 from rfijax.formats import Block, Observation, masks, naming, open_observation
 from rfijax.formats.naming import PathLike
 from rfijax.formats.observation import FlagStore, Update, file_errors
@@ -20,7 +23,6 @@ from rfijax.formats.placement import Placement
 from rfijax.frequencies import Range, Ranges
 from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.pipeline import budget
-from rfijax.pipeline.blocks import Recipe
 from rfijax.pipeline.overlap import overlap
 from rfijax.report import writing
 from rfijax.report.files import check_reading
@@ -34,6 +36,7 @@ def flag_file(
     method: MethodLike = DEFAULT_METHOD,
     output: PathLike | None = None,
     sensitivity: float = 1.0,
+    keep: Keep = None,
     protect: Ranges = (),
     protect_hydrogen: bool = True,
     static: Ranges | os.PathLike[str] = (),
@@ -55,6 +58,7 @@ def flag_file(
         method: a method's name, or the path of a trained model or its work folder.
         output: where to write the mask instead: a file, or a folder that exists. A Measurement Set is then left alone.
         sensitivity: above 1 flags more, below 1 flags less.
+        keep: the kinds of sky to keep, as for `rfijax.flag`. The default depends on the kind of data.
         protect, protect_hydrogen: where steady lines are kept, as for `rfijax.flag`.
         static: frequency ranges that are always flagged, given as `protect` is, or the `Path` of a text file of them.
         flag_impulses: in pulsar-search data, also flag short undispersed broadband events.
@@ -73,13 +77,13 @@ def flag_file(
     sensitivity = arguments.sensitivity(sensitivity)
     output = None if output is None else arguments.place("output", output)
     report_place = None if isinstance(report, bool | np.bool_ | None) else arguments.place("report", report)
-    protection = Protection.of(protect, protect_hydrogen)
+    asked, protect = keeping.parse(keep), Protection.of(protect, protect_hydrogen).ranges
     ranges = frequencies.read(static) if isinstance(static, os.PathLike) else frequencies.parse(static, single=True)
     limit = None if memory is None else resources.parse_bytes(memory)
     path, started = arguments.stored("path", path), time.perf_counter()
     with open_observation(path, **selection) as observation, contextlib.ExitStack() as stack:
-        keep_impulses = observation.is_search and not flag_impulses
-        recipe = Recipe(resolve(method), sensitivity, protection, ranges, keep_impulses)
+        kept = Keeping(observation.kind, asked, observation.tracks, bool(flag_impulses))
+        recipe = Recipe(resolve(method), sensitivity, Protection.of(protect, protect_hydrogen, kept), kept, ranges)
         plan = _plan(observation, recipe, limit)
         in_place = output is None and isinstance(observation, FlagStore)
         with file_errors(Path(output or path)):
@@ -115,6 +119,8 @@ def flag_file(
         samples=counts.samples,
         flagged_before=counts.before,
         flagged_after=counts.after,
+        keep=kept.kinds,
+        keep_reason=kept.why,
         protected=tuple(sorted(counts.protected)),
         static=tuple(sorted(counts.static)),
         output=None if dry_run else target,

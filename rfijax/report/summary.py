@@ -18,6 +18,8 @@ class Summary:
     samples: int
     flagged_before: int  # by the file's own flags
     flagged_after: int
+    keep: tuple[str, ...]  # the kinds of sky that were to be kept
+    keep_reason: str
     protected: tuple[tuple[float, float], ...]  # the protected ranges that the file's band overlaps, in Hz
     static: tuple[tuple[float, float], ...]  # likewise, the ranges that were flagged whole
     output: Path | None  # the mask file, or the file itself; None after a dry run

@@ -10,10 +10,10 @@ import rfijax
 from bench.files.search import SAMPLE_TIME, WRITERS, digitised, write_filterbank, write_psrfits
 from rfijax import RfijaxError
 from rfijax.flagging.missing import find_missing
+from rfijax.flagging.saturation import unsaturated
 from rfijax.formats import open_mask, open_observation
 from rfijax.formats.pulsar import search
 from rfijax.formats.pulsar.packing import BITS, Packing
-from rfijax.formats.pulsar.saturation import unsaturated
 
 
 def noise(shape, bits, **options):
@@ -150,12 +150,17 @@ def test_undeclared_signed_products(tmp_path):
     np.testing.assert_allclose(read(path)[0].reshape(values.shape), values, atol=1e-20)
 
 
-def test_long_saturated_runs_are_raised_unless_most_channels_have_them():
-    digits, packing = noise((1, 512, 1, 64), 2), Packing(2, np.dtype("u1"))
+@pytest.mark.parametrize("write", [write_filterbank, write_psrfits])
+def test_long_saturated_runs_are_raised_unless_most_channels_have_them(tmp_path, write):
+    def raised(name):
+        block = read(write(tmp_path / name, digits if write is write_psrfits else digits[0], 2))[2]
+        return np.argwhere(unsaturated(block.data, block.digitiser) > block.data).tolist()
+
+    digits = noise((1, 512, 1, 64), 2)
     digits[0, 99:121, 0, 3] = [0, *[3] * 20, 0]
-    assert np.argwhere(unsaturated(digits, packing) != digits).tolist() == [[0, t, 0, 3] for t in range(100, 120)]
+    assert raised("narrow") == [[0, 0, t, 3] for t in range(100, 120)]
     digits[0, 100:120] = 3
-    np.testing.assert_array_equal(unsaturated(digits, packing), digits)
+    assert raised("wide") == []
 
 
 @pytest.mark.parametrize("size", [1, 511, 513, 767, 769, 1025, 5000, 512 * 600 + 1, 10**7 + 3])

@@ -11,8 +11,8 @@ import numpy as np
 
 from rfijax.errors import UsageError
 from rfijax.formats import baselines
-from rfijax.formats.casa import flagversions, ms_changes, ms_copy, spool, table_edits, tables
-from rfijax.formats.observation import Applying, Block, FlagStore, Stack, Update, file_errors
+from rfijax.formats.casa import flagversions, ms_changes, ms_copy, ms_extras, spool, table_edits, tables
+from rfijax.formats.observation import Applying, Block, FlagStore, Layout, Stack, Update, file_errors
 from rfijax.formats.placement import MASK, Placement, pieces
 from rfijax.formats.rows import RowPlacement, groups, number
 
@@ -32,7 +32,7 @@ Flags = tuple[tables.Reader, np.ndarray]  # a table with a FLAG column, and its 
 class MeasurementSet(FlagStore):
     format = "Measurement Set"
     options = baselines.OPTIONS | {"column"}
-    _spool: tuple[Any, Any] = None, None  # the stack being read, and the function that reads its rows
+    kind = "visibilities"
 
     @staticmethod
     def recognises(path: Path, head: bytes) -> bool:
@@ -88,7 +88,6 @@ class MeasurementSet(FlagStore):
 
     def _open(self) -> None:
         self._ms = ms = self._files.enter_context(contextlib.closing(tables.Reader(self.path)))
-        self._spooling = self._files.enter_context(contextlib.ExitStack())
         if absent := [name for name in (*_ROW_COLUMNS, "FLAG") if name not in ms.table.colnames()]:
             raise ValueError(f"is a casacore table but not a Measurement Set: it has no {absent[0]} column")
         self._terms = self._chosen_columns()
@@ -184,6 +183,9 @@ class MeasurementSet(FlagStore):
             feeds=(column("FEED1"), column("FEED2")),
             apart=(column("OBSERVATION_ID"), column("ARRAY_ID")),
             states=self._states(),
+            length=baselines.if_any(ms_extras.lengths(self._ms)),
+            weights=ms_extras.weights(self._ms),
+            rest_freqs=ms_extras.rest_freqs(self._ms),
         )
         wanted = index.selected(selection, self.antennas, {} if selection.fields is None else self._names("FIELD"))
         windows = np.array([window for window, _ in self._windows.values()])
@@ -196,7 +198,14 @@ class MeasurementSet(FlagStore):
                 shape = (int(waterfall.max()) + 1, pols, int(step.max()) + 1, channels)
                 stored = np.searchsorted(members, rows) if self._members else rows
                 place = RowPlacement(array, shape, self._narrow(stored), self._narrow(waterfall), self._narrow(step))
-                yield Stack(place, functools.partial(self._read, index, description, place))
+                yield Stack(
+                    place,
+                    functools.partial(
+                        self._read, index, description, functools.partial(self._cells_of, array, description)
+                    ),
+                    functools.partial(self._layout, index, description, place),
+                    functools.partial(self._prepared, index, description),
+                )
 
     def _narrow(self, numbers: np.ndarray) -> np.ndarray:
         return numbers.astype(np.int32) if self._ms.rows < 2**30 else numbers
@@ -208,23 +217,32 @@ class MeasurementSet(FlagStore):
     def _flags(self) -> Flags:
         return self._ms, self._ms.column("FLAG_ROW")
 
-    def _read(self, index: baselines.Index, description: int, stack: RowPlacement, place: RowPlacement) -> Block:
-        cell = self._cells[description]
+    @functools.cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.result_type(*(tables.TYPES[self._ms.table.coldatatype(name)] for name in self._terms))
 
-        def read(part: np.ndarray) -> np.ndarray:
-            rows = self._table_rows(place.array, part)
-            with np.errstate(all="ignore"):
-                return functools.reduce(np.subtract, (self._ms.read(name, rows, cell) for name in self._terms))
+    def _layout(self, index: baselines.Index, description: int, place: RowPlacement) -> Layout:
+        return index.layout(place, self._table_rows(place.array, place.rows), self._windows[description][0])
 
-        dtype = np.result_type(*(tables.TYPES[self._ms.table.coldatatype(name)] for name in self._terms))
-        if self._spool[0] is not stack:
-            self._spooling.close()
-            self._spool = stack, read
+    def _cells_of(self, array: str, description: int, part: np.ndarray) -> np.ndarray:
+        rows, cell = self._table_rows(array, part), self._cells[description]
+        with np.errstate(all="ignore"):
+            return functools.reduce(np.subtract, (self._ms.read(name, rows, cell) for name in self._terms))
+
+    @contextlib.contextmanager
+    def _prepared(
+        self, index: baselines.Index, description: int, place: RowPlacement, reads: int
+    ) -> Iterator[Callable[[RowPlacement], Block]]:
+        cells: spool.Read = functools.partial(self._cells_of, place.array, description)
+        with contextlib.ExitStack() as stack:
             # Dysco unpacks every baseline of a time step to give one, so each block would cost as much as the scan.
-            if stack.shape[0] > _UNPACKINGS * place.shape[0] and any(map(self._ms.is_compressed, self._terms)):
-                spooled = spool.spooled(read, stack.rows, cell, dtype, self.path.resolve().parent)
-                self._spool = stack, self._spooling.enter_context(spooled)
-        data, flags = place.assemble(self._spool[1], dtype, 0), self._read_flags(self._flags, place)
+            if reads > _UNPACKINGS and any(map(self._ms.is_compressed, self._terms)):
+                cell, folder = self._cells[description], self.path.resolve().parent
+                cells = stack.enter_context(spool.spooled(cells, place.rows, cell, self._dtype, folder))
+            yield functools.partial(self._read, index, description, cells)
+
+    def _read(self, index: baselines.Index, description: int, cells: spool.Read, place: RowPlacement) -> Block:
+        data, flags = place.assemble(cells, self._dtype, 0), self._read_flags(self._flags, place)
         return index.block(place, self._table_rows(place.array, place.rows), data, flags, *self._windows[description])
 
     def _read_flags(self, source: Flags, place: RowPlacement) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rfijax.formats import fits
+from rfijax.formats.baselines import rest_frequencies
 from rfijax.formats.dishes.cells import CellPlacement, Cells, Spectra
 from rfijax.formats.observation import Applying, Block, Observation, Stack
 from rfijax.formats.placement import MASK, pieces
@@ -24,10 +25,14 @@ from rfijax.formats.rows import groups, number
 _STATES = ("FDNUM", "FEED", "BEAM", "CAL", "SIG", "SUBREF_STATE", "CALPOSITION", "OBSMODE")
 _FLAG_COLUMNS = ("FLAGGED", "FLAGS", "FLAG")
 _WANTED = re.compile(
-    "|".join((*_STATES, "SCAN|OBJECT|IFNUM|IF|PLNUM|SAMPLER|DATE-OBS|TIME|MJD|UTOBS|NCHAN|FREQ|CHAN_BW"))
+    "|".join(
+        (*_STATES, "SCAN|OBJECT|IFNUM|IF|PLNUM|SAMPLER|DATE-OBS|TIME|MJD|UTOBS|NCHAN|FREQ|CHAN_BW|RESTFREQ|RESTFRQ")
+    )
     + "|(TDIM|MAXIS|CTYPE|CUNIT|CRVAL|CRPIX|CDELT)[0-9]+"
 )
 _DOPPLER = 1e-6  # the most that tracking moves a band from one row to the next, as a share of its frequency
+# The procedures that stay on one position: the GBT's, and the switched modes of the convention, such as LINEPSSW.
+_TRACKING = re.compile("(?i)track|onoff|offon|nod|subbeamnod|(line|cont|puls)(pssw|fqsw|bmsw|plsw|ldsw)")
 _MOST_BEAMS = 1024
 _PIECE_SAMPLES = 2**20
 
@@ -46,6 +51,7 @@ class Table:
         names = [name for name in hdu.names if _WANTED.fullmatch(name) or name in found]
         self._columns = fits.columns(path, hdu, [name for name in names if not hdu.dtype[name].shape])
         self.row_flags = np.any([self.numbers(name) != 0 for name in _FLAG_COLUMNS if name in self._columns], 0)
+        self.rest_freqs = self.numbers("RESTFREQ", "RESTFRQ")  # [row], Hz
 
     def __contains__(self, name: str) -> bool:
         return name in self._columns
@@ -123,7 +129,8 @@ class Part:
         data = place.assemble(lambda rows: self.read(rows, place.spectra), dtype, np.nan)
         flagged = self.flags or self.table.row_flags.any() or place.samples < data.size
         flags = place.assemble(read_flags, bool, True) if flagged else None
-        return Block(data, flags, freqs, label, place, scan, place.spread(times[place.rows]))
+        rest_freqs = rest_frequencies([np.unique(self.table.rest_freqs[self.rows[place.rows]])])
+        return Block(data, flags, freqs, label, place, scan, place.spread(times[place.rows]), rest_freqs=rest_freqs)
 
     def apply(self, copy: Path, mask: Any) -> None:
         cells, size = self.flags or self.data, int(self.data.sizes[0])
@@ -144,6 +151,7 @@ class Part:
 
 class Sdfits(Observation):
     format = "SDFITS"
+    kind = "dish"
     options: ClassVar[frozenset[str]] = frozenset({"fields", "scans", "windows"})
 
     @staticmethod
@@ -165,6 +173,8 @@ class Sdfits(Observation):
             self.parts = [dataclasses.replace(self.parts[0], name=MASK)]
         self.column = self.parts[0].table.name
         self.shapes = {part.name: part.shape for part in self.parts}
+        modes = (np.unique(table.get("OBSMODE", default="").astype(str)) for table in tables.values())
+        self.tracks = all(_TRACKING.match(mode.strip()) for mode in itertools.chain(*modes))
 
     def _stacks(self) -> Iterator[Stack]:
         def joined(values: Any) -> np.ndarray:

@@ -28,6 +28,7 @@ class Callisto(Observation):
     """Read whole, since levelling needs every sample of a channel. A file is under a megabyte."""
 
     format = "CALLISTO FITS"
+    kind = "solar"
     reads_gzip = digests_whole = True
     column = "levelled image"
 

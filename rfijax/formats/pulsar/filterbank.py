@@ -13,7 +13,6 @@ import numpy as np
 from rfijax.formats.observation import Applying, Block
 from rfijax.formats.placement import MASK, Region
 from rfijax.formats.pulsar.packing import BITS, Packing
-from rfijax.formats.pulsar.saturation import unsaturated
 from rfijax.formats.pulsar.search import SearchData
 
 SIGNATURE = b"\x0c\0\0\0HEADER_START"
@@ -60,9 +59,13 @@ class Filterbank(SearchData):
 
     def _block(self, place: Region) -> Block:
         steps = place.index[0]
-        data = np.ascontiguousarray(unsaturated(self._digits(_ROW, steps), self.packing).swapaxes(1, 2))
+        digits = self._digits(_ROW, steps)
+        data, digitiser = (
+            np.ascontiguousarray(digits.swapaxes(1, 2)),
+            self._digitiser(digits, np.ones((), digits.dtype)),
+        )
         times = None if math.isnan(self.sample_time) else self.positions(_ROW, steps)[None] * self.sample_time
-        return Block(data, None, self.freqs, self.column, place, times=times)
+        return Block(data, None, self.freqs, self.column, place, times=times, digitiser=digitiser)
 
     def intensity(self, rows: slice, steps: slice) -> np.ndarray:
         # The header does not say what four IFs are, and the first is a power in any case.

@@ -13,7 +13,6 @@ from rfijax.formats import fits
 from rfijax.formats.observation import Applying, Block
 from rfijax.formats.placement import MASK, Region
 from rfijax.formats.pulsar.packing import BITS, Packing
-from rfijax.formats.pulsar.saturation import unsaturated
 from rfijax.formats.pulsar.search import SearchData
 
 _LEAST_LINE = 64  # samples; a shorter line of few-bit noise may be constant by chance
@@ -88,7 +87,8 @@ class Psrfits(SearchData):
     def _block(self, place: Region) -> Block:
         rows, steps = place.index[:2]
         digits = self._digits(rows, steps)
-        values, dead = self._scaled(unsaturated(digits, self.packing), rows)
+        values, step = self._scaled(digits, rows)
+        dead, digitiser = step == 0, self._digitiser(digits, step)
         if digits.dtype.kind != "f":
             # Among floats a run of zeros is missing. So say here which of these integers are, and leave no zero.
             values += _NOT_ZERO
@@ -103,7 +103,7 @@ class Psrfits(SearchData):
         unused = self._unused(rows, steps)
         flags = _waterfalls(np.broadcast_to(unused, digits.shape)) if unused.any() else None
         times = None if math.isnan(self.sample_time) else self.positions(rows, steps)[None] * self.sample_time
-        return Block(_waterfalls(values), flags, self.freqs, self.column, place, times=times)
+        return Block(_waterfalls(values), flags, self.freqs, self.column, place, times=times, digitiser=digitiser)
 
     @np.errstate(all="ignore")
     def intensity(self, rows: slice, steps: slice) -> np.ndarray:
@@ -137,7 +137,7 @@ class Psrfits(SearchData):
         return unused if recorded.all() else unused | ~recorded[..., None, None]
 
     def _scaled(self, digits: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The float32 values of `digits`, and [row, 1, pol, freq] where a scale of zero has wiped them out."""
+        """The float32 values of `digits`, and [row, 1, pol, freq] what one digit is worth."""
         scale, offset = self._cells("DAT_SCL", rows, 1), self._cells("DAT_OFFS", rows, 0)
         scale[~scale.any((1, 2, 3))] = 1  # some writers leave the column unset
         gain, zero = (float(self._table.keyword(name, "DATA", unset)) for name, unset in (("TSCAL", 1), ("TZERO", 0)))
@@ -148,7 +148,7 @@ class Psrfits(SearchData):
         values[...] = digits
         values *= scale * np.float32(gain)
         values += offset + scale * np.float32(zero)
-        return values, scale == 0
+        return values, scale * np.float32(gain)
 
     def _cells(self, name: str, rows: slice, absent: float, dtype: type = np.float32) -> np.ndarray:
         """[row, 1, pol or 1, freq]: a column with a number for each channel, and perhaps each polarisation."""

@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from rfijax.formats.observation import Block, Observation, Stack
+from rfijax.formats.observation import Block, Digitiser, Observation, Stack
 from rfijax.formats.placement import MASK, Region, even, pieces
 from rfijax.formats.pulsar.noise import Noise
 from rfijax.formats.pulsar.packing import Packing
 
 PIECE_SAMPLES, PIECE_SPECTRA = 2**22, 512
 _PROBES = 8
+_FEW_BITS = 2
 _CHUNK_SAMPLES = 2**18, 2**23  # the least and the most in a mask file's chunk
 
 
 class SearchData(Observation):
     """Spectra [row, time, pol, freq], each row a stream of its own. A filterbank is a single row."""
 
-    is_search = True
+    kind = "search"
     layout: tuple[int, int, int, int]  # rows, spectra in each, polarisations, channels
     spectra: int  # that were recorded; padding fills the rest of the last row
     packing: Packing
@@ -76,6 +77,10 @@ class SearchData(Observation):
     def _unused(self, rows: slice, steps: slice) -> np.ndarray:
         """What the file itself says to leave out, broadcast to [row, time, pol, freq]."""
         return np.zeros((), bool)
+
+    def _digitiser(self, digits: np.ndarray, step: np.ndarray) -> Digitiser | None:
+        """For `digits` [row, time, pol, freq], if they have so few bits that interference saturates them."""
+        return Digitiser(digits == self.packing.top, step) if self.packing.bits <= _FEW_BITS else None
 
     def _stacks(self) -> Iterator[Stack]:
         return (Stack(self._region(*part), self._block) for part in self.parts())

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from rfijax.formats import chunks, fits
+from rfijax.formats import baselines, chunks, fits
 from rfijax.formats.observation import Applying
 from rfijax.formats.placement import MASK, pieces
 from rfijax.formats.rows import RowPlacement, groups
-from rfijax.formats.uv.visibilities import Visibilities, Window
+from rfijax.formats.uv.visibilities import Read, Visibilities, Window
 
 _PIECE_SAMPLES = 2**15  # so that swapping bytes and axes stays in the processor's cache
+_LIGHT = 299_792_458.0  # m/s: UU, VV and WW are in seconds
+_WEIGHT_PROBES = 16  # channels that show the weight of a row
+_UVW = ("UU", "VV", "WW")
 _AXES = ("IF", "FREQ", "STOKES")
 _TABLE_FORMS = {"AIPS UV": "was written by AIPS's FITAB as a table", "UV_DATA": "is FITS-IDI"}
 _SUBARRAY_STEP = 10_000  # added to an antenna's number in each further subarray, if it names another antenna there
@@ -90,7 +93,8 @@ class UVFITS(Visibilities):
         stored = fits.column(self.path, self._groups, fits.PARAMETERS)
         places: dict[str, list[int]] = {}
         for n in range(1, stored.shape[1] + 1):
-            places.setdefault(str(self.header.get(f"PTYPE{n}", "")).strip().upper().lstrip("_"), []).append(n)
+            name = str(self.header.get(f"PTYPE{n}", "")).strip().upper().lstrip("_")
+            places.setdefault(name[:2] if name.startswith(_UVW) else name, []).append(n)  # as in UU---SIN
 
         def real(name: str, default: float | None = None) -> np.ndarray:
             """Parameters of one name add up, which is how DATE gets its precision."""
@@ -100,7 +104,7 @@ class UVFITS(Visibilities):
             with np.errstate(all="ignore"):
                 for n in places.get(name, ()):
                     total += stored[:, n - 1] * np.float64(self._real(f"PSCAL{n}", 1)) + self._real(f"PZERO{n}", 0)
-            if name != "INTTIM" and not (np.abs(total) < 2**31).all():
+            if name not in ("INTTIM", *_UVW) and not (np.abs(total) < 2**31).all():
                 raise ValueError(f"some of its rows have no valid {name}")
             return total
 
@@ -117,7 +121,17 @@ class UVFITS(Visibilities):
         self.windows = list(self._windows(np.unique(setup).tolist()))
         self._read_sources()
         antennas = self._read_antennas(antennas, subarray)
-        self._index(real("DATE"), real("INTTIM", 0), antennas, source, self._listed_scans(), subarray, setup)
+        with np.errstate(over="ignore"):
+            uvw = np.stack([real(name, 0) for name in _UVW], 1) * _LIGHT
+        rows = real("DATE"), real("INTTIM", 0), antennas, source, self._listed_scans(), subarray, setup
+        self._index(*rows, uvw=uvw, rest_freqs=self._rest_freqs())
+
+    def _rest_freqs(self) -> tuple[float, ...]:
+        listed = [
+            fits.column(self.path, hdu, "RESTFREQ") for hdu in self.tables("AIPS SU")[-1:] if "RESTFREQ" in hdu.names
+        ]
+        values = map(np.asarray, (self.header.get("RESTFREQ", 0), *listed))
+        return baselines.rest_frequencies(value for value in values if value.dtype.kind in "iuf")
 
     def _windows(self, setups: list[int]) -> Iterator[Window]:
         count, channels, pols = map(self._length, _AXES)
@@ -186,18 +200,22 @@ class UVFITS(Visibilities):
                     return np.repeat(np.arange(1, len(first) + 1), last - first + 1)
         return None
 
-    def _read(self, window: Window, place: RowPlacement) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read(self, window: Window, place: RowPlacement) -> Read:
         dtype = np.complex128 if abs(self.header["BITPIX"]) == 64 else np.complex64
         data, flags = np.zeros(place.shape, dtype), np.ones(place.shape, bool)
+        weights = np.ones(len(place.rows))
         for piece in pieces(slice(0, len(place.rows)), _PIECE_SAMPLES // (window.pols * len(window.freqs))):
             cells = self._physical(self._cells(window, place.rows[piece]))
             spectra = place.waterfall[piece], slice(None), place.step[piece]
             data[spectra] = cells[..., :2].view(dtype)[..., 0].swapaxes(1, 2)
             flags[spectra] = ~(cells[..., 2] > 0).swapaxes(1, 2) if self._has_weights else False
+            if self._has_weights:
+                # The largest of a few channels, whether flagged or not.
+                weights[piece] = np.abs(cells[:, :: max(cells.shape[1] // _WEIGHT_PROBES, 1), 0, 2]).max(1)
         row, band = place.rows[0], window.number % self._length("IF")
         shifts = np.ravel(self._source_shifts.get(self.index.field[row], 0))
         shift = shifts[band] if band < len(shifts) else 0
-        return data, flags, window.freqs + shift + self._subarray_shifts.get(self.index.apart[0][row], 0)
+        return data, flags, window.freqs + shift + self._subarray_shifts.get(self.index.apart[0][row], 0), weights
 
     def _cells(self, window: Window, rows: np.ndarray) -> np.ndarray:
         """[row, freq, pol, COMPLEX], as stored."""

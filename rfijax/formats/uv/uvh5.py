@@ -15,10 +15,11 @@ from rfijax.formats.observation import Applying
 from rfijax.formats.placement import MASK, pieces
 from rfijax.formats.plain.hdf5 import SIGNATURE
 from rfijax.formats.rows import RowPlacement, groups
-from rfijax.formats.uv.visibilities import Visibilities, Window
+from rfijax.formats.uv.visibilities import Read, Visibilities, Window
 
 _DATA, _FLAGS, _NSAMPLES = "Data/visdata", "Data/flags", "Data/nsamples"
 _BAND_SAMPLES = 2**26
+_COUNT_SAMPLES = 2**20  # of nsamples, read at once
 _MOST_ANTENNAS = 2**20
 
 
@@ -91,7 +92,14 @@ class UVH5(Visibilities):
             (column("ant_1_array").astype(int), column("ant_2_array").astype(int)),
             column("phase_center_id_array", 0).astype(int),
             column("scan_number_array").astype(int) if "scan_number_array" in self.header else None,
+            uvw=self._uvw(len(data)),
         )
+
+    def _uvw(self, rows: int) -> np.ndarray:
+        try:
+            return self.numbers("uvw_array", (rows, 3))
+        except ValueError:  # flagging can do without
+            return np.zeros((1, 3))
 
     def _dataset(self, name: str) -> Any:
         import h5py
@@ -135,7 +143,7 @@ class UVH5(Visibilities):
                 names[int(record.get("cat_id", key))] = str(record.get("cat_name", key))
         return names
 
-    def _read(self, window: Window, place: RowPlacement) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read(self, window: Window, place: RowPlacement) -> Read:
         *outer, part = window.within
         span = part if isinstance(part, slice) else slice(int(part[0]), int(part[-1]) + 1)
         wanted = slice(None) if isinstance(part, slice) else part - span.start
@@ -153,7 +161,22 @@ class UVH5(Visibilities):
             bits = np.unpackbits(self._missing[rows, *outer, :, span.start // 8 : -(-span.stop // 8)], -1).view(bool)
             return bits[..., span.start % 8 :][..., : span.stop - span.start].swapaxes(1, 2)[:, wanted]
 
-        return place.assemble(visibilities, self._dtype, 0), place.assemble(flags, bool, True), window.freqs
+        seconds = self.index.interval[place.rows]
+        weights = self._counts[place.rows] * np.where(seconds > 0, seconds, 1)
+        return place.assemble(visibilities, self._dtype, 0), place.assemble(flags, bool, True), window.freqs, weights
+
+    @functools.cached_property
+    def _counts(self) -> np.ndarray:
+        """[row]: the largest nsamples in one tile of each row; 1 if there is none."""
+        rows, *cell = self.shapes[MASK]
+        if (stored := self._file.get(_NSAMPLES)) is None:
+            return np.ones(rows)
+        height, *sizes = stored.chunks or (1, *cell)
+        # From the middle of the band, where the channels are most often live, and from the first polarisations.
+        starts = [size // 2 // step * step for size, step in zip(cell[:-1], sizes[:-1], strict=True)]
+        box = [slice(start, start + step) for start, step in zip([*starts, 0], sizes, strict=True)]
+        bands = pieces(slice(0, rows), height * max(_COUNT_SAMPLES // (height * math.prod(sizes)), 1))
+        return np.concatenate([stored[band, *box].max(tuple(range(1, stored.ndim))) for band in bands])
 
     @functools.cached_property
     def _missing(self) -> np.ndarray:

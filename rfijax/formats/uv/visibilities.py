@@ -17,6 +17,8 @@ from rfijax.formats.rows import RowPlacement, number
 _PAUSE_SECONDS, _PAUSE_STEPS = 300.0, 5
 _ROW_BYTES = 250  # of the index while it is sorted; the windows share it
 
+Read = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 @dataclasses.dataclass(frozen=True)
 class Window:
@@ -32,6 +34,7 @@ class Window:
 class Visibilities(Observation):
     """A subclass's `_open` calls `_index`, and sets `windows` and the names of the antennas and fields."""
 
+    kind = "visibilities"
     options = baselines.OPTIONS
     fields: Mapping[int, str] = {}
     windows: list[Window]
@@ -50,8 +53,11 @@ class Visibilities(Observation):
         scan: np.ndarray | None,
         subarray: np.ndarray | int = 0,
         setup: np.ndarray | int = 0,
+        *,
+        uvw: np.ndarray,
+        rest_freqs: tuple[float, ...] = (),
     ) -> None:
-        """Takes one value a row. `dates` are Julian, and `interval` is in seconds."""
+        """Takes one value a row. `dates` are Julian, and `interval` is in seconds, and `uvw` [row, 3] in metres."""
         if not (np.abs(dates) < 1e9).all():
             raise ValueError("some of its rows have no valid time")
         time = (dates - dates.min()) * 86400
@@ -59,7 +65,21 @@ class Visibilities(Observation):
         if scan is None:
             scan = find_scans(time, number([field, self._setup]), subarray)
         interval = np.where((interval > 0) & (interval < 1e9), interval, 0).astype(float)
-        self.dates, self.index = dates, baselines.Index(time, interval, antennas, scan, field, apart=(subarray,))
+        length = baselines.if_any(baselines.lengths(uvw))
+        self.dates, self.index = (
+            dates,
+            baselines.Index(
+                time,
+                interval,
+                antennas,
+                scan,
+                field,
+                apart=(subarray,),
+                length=length,
+                weights=(interval,),
+                rest_freqs=rest_freqs,
+            ),
+        )
 
     def _stacks(self) -> Iterator[Stack]:
         wanted = self.index.selected(self.selection, self.antennas, self.fields)
@@ -70,15 +90,16 @@ class Visibilities(Observation):
             for rows, waterfall, step in grids(window.setup):
                 shape = (int(waterfall.max()) + 1, window.pols, int(step.max()) + 1, len(window.freqs))
                 place = self._placement(MASK, shape, rows, waterfall, step, window.within)
-                yield Stack(place, functools.partial(self._block, window))
+                layout = functools.partial(self.index.layout, place, rows, window.number)
+                yield Stack(place, functools.partial(self._block, window), layout)
 
     def _block(self, window: Window, place: RowPlacement) -> Block:
-        data, flags, freqs = self._read(window, place)
-        return self.index.block(place, place.rows, data, flags, window.number, freqs)
+        data, flags, freqs, weights = self._read(window, place)
+        return self.index.block(place, place.rows, data, flags, window.number, freqs, weights)
 
     @abc.abstractmethod
-    def _read(self, window: Window, place: RowPlacement) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A block's data, flags and frequencies."""
+    def _read(self, window: Window, place: RowPlacement) -> Read:
+        """A block's data, flags and frequencies, and a weight for each of its rows."""
 
 
 def find_scans(time: np.ndarray, target: np.ndarray, subarray: np.ndarray) -> np.ndarray:

@@ -1,0 +1,105 @@
+"""What a flagger must keep: continuum sources, diffuse emission, the Sun in the sidelobes, and spectral lines."""
+
+import numpy as np
+
+from rfijax.simulate.observatory.draws import Random, chance, curves, flat_top, gaussian, log_uniform, sometimes
+from rfijax.simulate.observatory.scan import LIGHT, Emitter, Role, Setup
+
+_WIDEST_LINE = 900e3  # m/s, of a large galaxy
+_BRIGHT_LINES_FROM = 350e6  # Hz. Below that, the sky has only faint recombination lines.
+_VISIBLE = 1e-3  # sigmas: a line is computed as far as it is this strong
+
+
+def continuum(
+    setup: Setup,
+    sigmas: float,
+    offset: tuple[float, float] = (0.0, 0.0),
+    *,
+    index: float = -0.7,
+    polarised: complex = 0.02,
+    size: float = 0.0,
+) -> Emitter:
+    """A source with a power-law spectrum, `offset` radians east and north of the field's centre."""
+    spectrum = sigmas * (setup.freqs / setup.freqs.mean()) ** index
+    return Emitter(Role.CONTINUUM, slice(None), spectrum[None], setup.in_field(*offset), _linear(polarised), size=size)
+
+
+def line(
+    setup: Setup,
+    spectrum: np.ndarray,
+    offset: tuple[float, float] = (0.0, 0.0),
+    *,
+    polarised: complex = 0.0,
+    size: float = 0.0,
+) -> Emitter:
+    """A steady line with the `spectrum` [freq] in sigmas, which is negative in absorption."""
+    lit = np.flatnonzero(np.abs(spectrum) >= min(_VISIBLE, np.abs(spectrum).max()))
+    channels = slice(lit[0], lit[-1] + 1)
+    return Emitter(
+        Role.LINE, channels, spectrum[None, channels], setup.in_field(*offset), _linear(polarised), size=size
+    )
+
+
+def random_sky(setup: Setup, rng: Random) -> list[Emitter]:
+    """A calibrator, a faint target, or a crowded wide field; with lines, if its channels could show any."""
+    centre = log_uniform(rng, 15, 2000) if chance(rng, 0.27) else sometimes(rng, 0.65, 0.05, 15)
+    leakage = log_uniform(rng, 0.003, 0.12) * np.exp(2j * np.pi * rng.random())
+    sources = [continuum(setup, centre, index=rng.uniform(-1.5, 0.5), polarised=leakage)] if centre else []
+    # Aperture arrays see the whole sky, which at their frequencies is far above the noise.
+    is_wide = setup.field_of_view > 0.1
+    brightest = log_uniform(rng, 0.2, 200 if is_wide else 15)
+    for _ in range(rng.integers(2, 7) if is_wide else rng.integers(4)):
+        sigmas, size = brightest * log_uniform(rng, 0.15, 1), _size(setup, rng, 0.35)
+        polarised = rng.normal(0, 0.15 if is_wide else 0.04) * np.exp(2j * np.pi * rng.random())
+        sources.append(
+            continuum(setup, sigmas, _offset(setup, rng), index=rng.uniform(-2.5, 0), polarised=polarised, size=size)
+        )
+    if chance(rng, 0.07):
+        sun = rng.uniform(-1, 1), rng.uniform(-0.5, 0.5)
+        sources.append(continuum(setup, log_uniform(rng, 0.3, 10), sun, index=1, polarised=0.4, size=2e-3))
+    return sources + _random_lines(setup, rng, centre)
+
+
+def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]:
+    """Galaxies, masers, clouds that the array resolves, and absorption of the `background` at the centre."""
+    widest = min(_WIDEST_LINE / LIGHT * setup.freqs.mean() / setup.channel_width, setup.channels / 3)  # channels
+    is_low = setup.freqs.mean() < _BRIGHT_LINES_FROM
+    if widest < 2 or not setup.tracks or not chance(rng, 0.15 if is_low else 0.65):
+        return []
+    channel = np.arange(setup.channels)
+    is_cluster, cluster = chance(rng, 0.3), rng.uniform(0, setup.channels)
+    lines = []
+    for _ in range(round(log_uniform(rng, 1, 3 + setup.channels / 40))):
+        width = log_uniform(rng, 0.7, widest) if chance(rng, 0.7) else rng.uniform(0.7, min(4, widest))
+        centre = rng.normal(cluster, widest / 4) if is_cluster else rng.uniform(0, setup.channels)
+        x = (channel - np.clip(centre, 0, setup.channels - 1)) / width
+        profile = gaussian(x)
+        if width > 6 and chance(rng, 0.5):
+            horns = 1 + rng.uniform(0, 4) * np.minimum(x * x, 0.25)
+            profile = flat_top(x, rng.uniform(5, 20)) * horns * np.exp(0.1 * curves(rng, (), len(x), width / 3))
+        if background > 1 and chance(rng, 0.25):
+            lines.append(line(setup, -background * log_uniform(rng, 0.02, 0.95) * profile))
+            continue
+        is_maser = not is_low and width < 30 and chance(rng, 0.5)
+        sigmas = log_uniform(rng, 3, 3000) if is_maser else log_uniform(rng, 0.3, 4 if is_low else 30)
+        polarised = is_maser * rng.random() * np.exp(2j * np.pi * rng.random())
+        size = _size(setup, rng, 0.1 if is_maser else 0.5)
+        lines.append(line(setup, sigmas * profile, _offset(setup, rng), polarised=polarised, size=size))
+    return lines
+
+
+def _offset(setup: Setup, rng: Random) -> tuple[float, float]:
+    share = log_uniform(rng, 0.002, 0.4) if chance(rng, 0.4) else rng.uniform(0.05, 0.4)
+    east, north = rng.normal(0, share * setup.field_of_view, 2)
+    return float(east), float(north)
+
+
+def _size(setup: Setup, rng: Random, probability: float) -> float:
+    """With that probability, a size that the longer baselines resolve."""
+    longest = 2 * np.linalg.norm(setup.positions - setup.positions.mean(0), axis=1).max()
+    return sometimes(rng, probability, 0.1, 10) * LIGHT / setup.freqs.mean() / longest
+
+
+def _linear(polarised: complex) -> np.ndarray:
+    """The coherency of a source with that share of its power in the cross hands."""
+    return np.array([[1, polarised], [np.conj(polarised), 1]])

@@ -19,7 +19,7 @@ from rfijax import resources, runtime
 from rfijax.cli.main import COMMANDS, main
 from rfijax.methods import methods
 from rfijax.pipeline import budget
-from rfijax.pipeline.overlap import overlap
+from rfijax.pipeline.overlap import overlapping
 from rfijax.report import figures
 from rfijax.report.curves import plot_curves
 from tests.formats.samples import SPIKE
@@ -188,14 +188,11 @@ main.main()
 
 
 def test_ctrl_c_does_not_wait_for_a_block():
-    def items():
-        yield 30
+    computing, done, started = threading.Event(), threading.Event(), time.monotonic()
+    with pytest.raises(KeyboardInterrupt), overlapping(workers=1, in_flight=1) as submit:
+        submit(lambda: computing.set() or done.wait(30))
         computing.wait()
         raise KeyboardInterrupt
-
-    computing, done, started = threading.Event(), threading.Event(), time.monotonic()
-    with pytest.raises(KeyboardInterrupt):
-        overlap(items(), lambda seconds: computing.set() or done.wait(seconds), print, workers=1, in_flight=1)
     done.set()
     assert time.monotonic() - started < 15
 

@@ -1,3 +1,4 @@
+import functools
 import threading
 import types
 
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from rfijax import UsageError, resources
 from rfijax.pipeline import budget
-from rfijax.pipeline.overlap import overlap
+from rfijax.pipeline.overlap import overlapping
 
 METHOD = types.SimpleNamespace(bytes_per_sample=90, fixed_bytes=0)
 
@@ -79,5 +80,7 @@ def test_reading_computing_and_writing_overlap_and_hold_few_blocks():
         assert third_read.wait(10)
         return item, resources.IN_FLIGHT.get()
 
-    overlap(items(), compute, lambda _, result: finished.append(result), workers=2, in_flight=7)
+    with overlapping(workers=2, in_flight=7) as submit:
+        for item in items():
+            submit(functools.partial(compute, item), finished.append)
     assert finished == [(item, 7) for item in range(8)]

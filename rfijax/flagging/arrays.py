@@ -7,12 +7,14 @@ import numpy as np
 
 from rfijax import arguments
 from rfijax.errors import UsageError
-from rfijax.flagging import keeping
+from rfijax.flagging import keeping, segments
 from rfijax.flagging.keeping import Keep, Keeping
+from rfijax.flagging.passes import Passes, Sizes, at_once
 from rfijax.flagging.protection import Protection, Ranges
 from rfijax.flagging.recipe import Recipe
-from rfijax.formats.observation import Block, Kind
-from rfijax.formats.placement import Region
+from rfijax.formats.observation import BLOCK_SAMPLES, Block, Kind, Layout, Stack
+from rfijax.formats.placement import MASK, Region
+from rfijax.formats.rows import RowPlacement
 from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
 
 MOST_SAMPLES = 2**30  # in one waterfall, since kernels index with 32 bits
@@ -72,16 +74,62 @@ def flag(
     if not data.size:
         return np.zeros(data.shape, bool)
 
-    def arranged(array: np.ndarray) -> np.ndarray:
-        return array[..., None, :, :] if pol_axis is None else np.moveaxis(array, pol_axis, -3)
+    # Without a survey, baselines are waterfalls like any others.
+    moved = {-4: baseline_axis if recipe.method.surveys else None, -3: pol_axis}
 
-    shape = arranged(data).shape
-    stack = arranged(data).reshape(-1, *shape[-3:])
-    flags = None if flags is None else arranged(flags).reshape(stack.shape)
-    place = Region.whole(stack.shape, "bptf")
-    mask = recipe.mask(Block(stack, flags, freqs, "", place, times=None if times is None else times[None]))
-    mask = mask.reshape(shape)
-    return mask.reshape(data.shape) if pol_axis is None else np.ascontiguousarray(np.moveaxis(mask, -3, pol_axis))
+    def arranged(array: np.ndarray) -> np.ndarray:
+        """A view [..., baseline, pol, time, freq]."""
+        sources = [axis for axis in moved.values() if axis is not None]
+        array = np.moveaxis(array, sources, range(-2 - len(sources), -2))
+        return np.expand_dims(array, [target for target, axis in moved.items() if axis is None])
+
+    if moved[-4] is None:
+        shape = arranged(data).shape
+        values = arranged(data).reshape(-1, *shape[-3:])
+        flags = None if flags is None else arranged(flags).reshape(values.shape)
+        place = Region.whole(values.shape, "bptf")
+        found = recipe.mask(Block(values, flags, freqs, "", place, times=None if times is None else times[None]))
+        if pol_axis in (None, data.ndim - 3):
+            return found.reshape(data.shape)
+        mask = np.empty(data.shape, bool)
+        arranged(mask)[...] = found.reshape(shape)
+        return mask
+    mask = np.empty(data.shape, bool)
+    for scan in np.ndindex(arranged(data).shape[:-4]):
+        own = None if flags is None else arranged(flags)[scan]
+        _flag_scan(recipe, arranged(data)[scan], own, freqs, times, arranged(mask)[scan])
+    return mask
+
+
+def _flag_scan(
+    recipe: Recipe,
+    data: np.ndarray,
+    flags: np.ndarray | None,
+    freqs: np.ndarray | None,
+    times: np.ndarray | None,
+    mask: np.ndarray,
+) -> None:
+    """Fills `mask` for `data` [baseline, pol, time, freq], as for a file with a row for each baseline and step."""
+    count, pols, steps, channels = data.shape
+    rows = np.arange(count * steps)
+
+    def index(place: Any) -> tuple[Any, ...]:
+        waterfalls, first = place.rows[:: place.shape[2]] // steps, place.rows[0] % steps
+        if waterfalls[-1] - waterfalls[0] < len(waterfalls):  # a slice spares the copy
+            waterfalls = slice(waterfalls[0], waterfalls[-1] + 1)
+        return waterfalls, slice(None), slice(first, first + place.shape[2])
+
+    def read(place: RowPlacement) -> Block:
+        return Block(data[index(place)], None if flags is None else flags[index(place)], freqs, "", place)
+
+    def take(block: Block, found: np.ndarray) -> None:
+        mask[index(block.place)] = found
+
+    layout = Layout((), 0, np.iscomplexobj(data), np.full(steps, np.nan) if times is None else times)
+    stack = Stack(
+        RowPlacement(MASK, (count, pols, steps, channels), rows, *np.divmod(rows, steps)), read, lambda: layout
+    )
+    Passes(recipe, Sizes(BLOCK_SAMPLES, MOST_SAMPLES, data.size), at_once, take).run(segments.scans([stack]))
 
 
 def _kind(data: np.ndarray, baseline_axis: int | None) -> Kind:

@@ -48,6 +48,8 @@ def spare_lines(found: np.ndarray, data: np.ndarray, missing: np.ndarray, channe
     `data` and `missing` are [batch, pol, time, freq].
     """
     protected = np.flatnonzero(channels)
+    if not len(protected):
+        return found
     image, column = np.nonzero(found[:, 0][..., protected].any(1))
     kept = found.copy()
     step = max(_PIECE_SAMPLES // (data.shape[1] * data.shape[2]), 1)

@@ -1,30 +1,51 @@
 """From a block of waterfalls to its mask: static ranges, the method, and what is kept for the sky's sake."""
 
 import dataclasses
-import functools
+import itertools
 import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rfijax import frequencies
 from rfijax.classical.precision import single_precision
 from rfijax.errors import UsageError
+from rfijax.flagging import blank, diode, pauses
+from rfijax.flagging.blank import Blank
 from rfijax.flagging.impulses import keeping_impulses
 from rfijax.flagging.keeping import Keeping
 from rfijax.flagging.missing import find_missing
 from rfijax.flagging.protection import Protection, spare_lines
 from rfijax.flagging.saturation import unsaturated
+from rfijax.flagging.slews import slewing
+from rfijax.flagging.weights import evened
 from rfijax.formats import Block
 from rfijax.formats.placement import pieces
 from rfijax.frequencies import Range, Touched
-from rfijax.methods.context import Context
-from rfijax.methods.method import Method
+from rfijax.methods.context import Context, Findings
+from rfijax.methods.method import Method, Surveyor
 from rfijax.resources import cores
 
 _PIECE_SAMPLES = 2**19
+
+
+class Circumstances(NamedTuple):
+    """What a block's segment knows better than the block."""
+
+    times: np.ndarray | None  # [time]
+    starts_scan: bool
+
+
+class Prepared(NamedTuple):
+    """A block as a method and a surveyor see it: in single precision, with frequency ascending."""
+
+    block: Block
+    data: np.ndarray
+    missing: np.ndarray  # a view of `mask`
+    context: Context
+    mask: np.ndarray  # in the block's own order of channels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +57,7 @@ class Recipe:
     protection: Protection
     keeping: Keeping
     static: tuple[Range, ...] = ()
+    blank: Blank = dataclasses.field(default_factory=dict)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -51,13 +73,52 @@ class Recipe:
         }
 
     def mask(self, block: Block) -> np.ndarray:
-        data, flags, context = as_flagged(block).data, block.flags, self._context(block)
-        if (static := self.static_channels(block.freqs)).ranges:
-            # Flagged first, so that a known transmitter enters no statistic.
-            flags = np.broadcast_to(static.channels, data.shape) if flags is None else flags | static.channels
-        if self.keeping.impulses:
-            return keeping_impulses(functools.partial(self._flag, context), data, flags, block.freqs)
-        return self._flag(context, data, flags)
+        """Of a block from `as_flagged` that is flagged alone, with no survey."""
+        if not self.keeping.impulses:
+            return self.decide(self.prepare(block))
+
+        def flag(data: np.ndarray, flags: np.ndarray | None) -> np.ndarray:
+            return self.decide(self.prepare(dataclasses.replace(block, data=data, flags=flags)))
+
+        return keeping_impulses(flag, block.data, self._flags(block), block.freqs)
+
+    def prepare(self, block: Block, circumstances: Circumstances | None = None) -> Prepared:
+        """Finds what is missing or always flagged, which both passes leave out, and evens out the noise."""
+        times, starts_scan = circumstances or (pauses.time_axis(block.times), False)
+        context = dataclasses.replace(
+            self.keeping.context, freqs=block.freqs, times=times, rest_freqs=block.rest_freqs, lengths=block.lengths
+        )
+        data, mask = single_precision(block.data), np.empty(block.data.shape, bool)
+        # Integers keep their type here, since it decides which of their zeros are missing.
+        _on_every_core(_mark_missing, mask, data if block.data.dtype.kind in "fc" else block.data, self._flags(block))
+        # A source that rises at the start may be a burst, if those are kept.
+        if starts_scan and np.iscomplexobj(data) and "bursts" not in context.keep:
+            waterfalls, steps = np.nonzero(slewing(data, mask))
+            mask[waterfalls, :, steps] = True
+        if block.weights is not None and self.method.surveys:
+            data = evened(data, mask, block.weights)
+        data, missing = (np.flip(x, -1) if context.descends else x for x in (data, mask))
+        return Prepared(block, data, missing, context.ascending(), mask)
+
+    def decide(
+        self, prepared: Prepared, surveyor: Surveyor | None = None, findings: Findings | None = None
+    ) -> np.ndarray:
+        """The block's mask. It is `prepared`'s own, so this is called only once."""
+        block, data, missing, context, mask = prepared
+        context = dataclasses.replace(context, findings=findings)
+        protected = self.protection.touched(context.freqs)
+        gated = protected.channels if protected.ranges else np.zeros(data.shape[3], bool)
+        found = self._detections(data, missing, context)
+        if surveyor is not None and findings is not None:
+            if "lines" in context.keep:
+                found = spare_lines(found, data, missing, findings.lines & ~gated)
+            else:
+                found = found | findings.lines
+            found = found | surveyor.detect(data, missing, self.sensitivity, context)
+        found = spare_lines(found, data, missing, gated)
+        _on_every_core(operator.ior, missing, np.broadcast_to(found, missing.shape))
+        blank.spare(mask, block, self.blank)
+        return mask
 
     def static_channels(self, freqs: np.ndarray | None) -> Touched:
         if not self.static:
@@ -67,48 +128,33 @@ class Recipe:
         frequencies.check_units(freqs, self.static)
         return frequencies.touched(freqs, self.static)
 
-    def _context(self, block: Block) -> Context:
-        return dataclasses.replace(
-            self.keeping.context,
-            freqs=block.freqs,
-            times=_one_axis(block.times),
-            rest_freqs=block.rest_freqs,
-            lengths=block.lengths,
+    def _flags(self, block: Block) -> np.ndarray | None:
+        """The block's own and the static ones, which come first so that a known transmitter enters no statistic."""
+        static = self.static_channels(block.freqs)
+        if not static.ranges:
+            return block.flags
+        return (
+            np.broadcast_to(static.channels, block.data.shape) if block.flags is None else block.flags | static.channels
         )
 
-    def _flag(self, context: Context, data: np.ndarray, flags: np.ndarray | None) -> np.ndarray:
-        # Integers keep their type for now, since it decides which of their zeros are missing.
-        data = single_precision(data) if data.dtype.kind in "fc" else data
-        mask = np.empty(data.shape, bool)
-        _on_every_core(_mark_missing, mask, data, flags)
-        values, missing = (np.flip(x, -1) if context.descends else x for x in (single_precision(data), mask))
-        found = self._detections(values, missing, context.ascending())
-        _on_every_core(operator.ior, missing, np.broadcast_to(found, missing.shape))
-        return mask
-
     def _detections(self, data: np.ndarray, missing: np.ndarray, context: Context) -> np.ndarray:
-        """[batch, 1, time, freq]: what the method finds in any polarisation, less protected lines."""
-        protected = self.protection.touched(context.freqs)
-        found = self.method.detect(data, missing, self.sensitivity, context)
-        if found.shape[1] > 1:
-            found = np.logical_or.reduce(found, 1, keepdims=True)
-        return spare_lines(found, data, missing, protected.channels) if protected.ranges else found
+        """[batch, 1, time, freq]: what the method finds in any polarisation."""
+        # A surveyed segment was already parted at its pauses.
+        is_parted = self.method.surveys and context.findings is None
+        stretches = []
+        for start, stop in itertools.pairwise(pauses.edges(context.times if is_parted else None, data.shape[2])):
+            during = dataclasses.replace(context, times=None if context.times is None else context.times[start:stop])
+            found = self.method.detect(data[:, :, start:stop], missing[:, :, start:stop], self.sensitivity, during)
+            stretches.append(np.logical_or.reduce(found, 1, keepdims=True) if found.shape[1] > 1 else found)
+        return stretches[0] if len(stretches) == 1 else np.concatenate(stretches, 2)
 
 
 def as_flagged(block: Block) -> Block:
-    """`block` with its data as a method sees them."""
-    if block.digitiser is None:
-        return block
-    return dataclasses.replace(block, data=unsaturated(block.data, block.digitiser), digitiser=None)
-
-
-def _one_axis(times: np.ndarray | None) -> np.ndarray | None:
-    """[time] from a block's times, with those of padding filled in."""
-    if times is None:
-        return None
-    latest = np.fmax.reduce(times, 0)
-    known = np.flatnonzero(np.isfinite(latest))
-    return np.interp(np.arange(len(latest)), known, latest[known]) if len(known) else None
+    """`block` without its noise diode, which is taken out in place, and with saturated runs raised."""
+    if block.part_of is not None:
+        diode.remove_from(block, *block.part_of)
+    data = block.data if block.digitiser is None else unsaturated(block.data, block.digitiser)
+    return dataclasses.replace(block, data=data, digitiser=None, part_of=None)
 
 
 def _on_every_core(function: Callable[..., Any], *arrays: Any) -> None:

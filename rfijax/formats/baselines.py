@@ -47,10 +47,10 @@ class Index:
             for members, waterfall, step in grids(baseline, self.time[scan], self.interval[scan]):
                 yield scan[members], waterfall, step
 
-    def layout(self, place: RowPlacement, rows: np.ndarray, window: int) -> Layout:
+    def layout(self, place: RowPlacement, rows: np.ndarray, window: int, *, is_complex: bool = True) -> Layout:
         """Of the stack at `place`, whose rows are these `rows` of the index."""
         scan = (*self._scan(rows[0]), *(int(state[rows[0]]) for state in self.states))
-        times, is_cross = place.step_times(self.time[rows]), not self._is_auto(rows[0])
+        times, is_cross = place.step_times(self.time[rows]), is_complex and not self._is_auto(rows[0])
         return Layout(scan, window, is_cross, times, self._pairs(place, rows), self._lengths(place, rows))
 
     def block(

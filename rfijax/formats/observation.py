@@ -23,6 +23,7 @@ _ROW_BYTES = 150  # while the rows are being sorted
 _DIGEST_PIECES, _DIGEST_PIECE_BYTES = 64, 2**16
 
 Kind = Literal["visibilities", "search", "dish", "solar", "array"]
+SpectraReader = Callable[[np.ndarray, slice], np.ndarray]  # some time steps and channels, as [time, pol, freq]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +34,19 @@ class Digitiser:
     step: np.ndarray  # what one digit is worth in the block's data; it broadcasts to `at_top`
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recording:
+    """The whole of a waterfall of powers, during which a noise diode may have fired unrecorded."""
+
+    times: np.ndarray  # [time], ascending
+    read: SpectraReader
+
+
 @dataclasses.dataclass(frozen=True)
 class Block:
     """Waterfalls of one shape, each with all its channels and polarisations."""
 
-    data: np.ndarray  # [batch, pol, time, freq], real or complex; as a method should see them, not always as stored
+    data: np.ndarray  # [batch, pol, time, freq], real or complex
     flags: np.ndarray | None  # the file's own, of data's shape; samples that the file lacks are flagged
     freqs: np.ndarray | None  # [freq], Hz
     label: str  # where in the file, for people; blocks of one field, scan and window share it
@@ -49,6 +58,7 @@ class Block:
     weights: np.ndarray | None = None  # [batch, time], as 1 / variance within a waterfall; NaN if unknown; None if even
     rest_freqs: tuple[float, ...] = ()  # Hz, of the lines that the file names
     digitiser: Digitiser | None = None
+    part_of: tuple[Recording, np.ndarray] | None = None  # and which of its steps the block holds
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,7 +41,11 @@ def resolve(method: MethodLike) -> Method:
 
 def surveyor(*, is_complex: bool) -> Surveyor | None:
     """What surveys a scan for a method that `surveys`: one for cross-correlations, and one for powers."""
-    return None
+    if is_complex:
+        return None
+    from rfijax.methods import beam_survey, trained
+
+    return beam_survey.BeamSurveyor(trained.load(_LITE))
 
 
 def model_path(method: str | os.PathLike[str]) -> Path:

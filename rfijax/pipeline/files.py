@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -12,10 +13,12 @@ import numpy as np
 
 from rfijax import arguments, frequencies, resources
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.flagging import keeping
+from rfijax.flagging import blank, keeping, segments
 from rfijax.flagging.keeping import Keep, Keeping
+from rfijax.flagging.passes import Passes, Sizes
 from rfijax.flagging.protection import Protection
-from rfijax.flagging.recipe import Recipe
+from rfijax.flagging.recipe import Recipe, as_flagged
+from rfijax.flagging.segments import Scan
 from rfijax.formats import Block, Observation, masks, naming, open_observation
 from rfijax.formats.naming import PathLike
 from rfijax.formats.observation import FlagStore, Update, file_errors
@@ -23,7 +26,7 @@ from rfijax.formats.placement import Placement
 from rfijax.frequencies import Range, Ranges
 from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.pipeline import budget
-from rfijax.pipeline.overlap import overlap
+from rfijax.pipeline.overlap import overlapping
 from rfijax.report import writing
 from rfijax.report.files import check_reading
 from rfijax.report.summary import Summary
@@ -84,7 +87,10 @@ def flag_file(
     with open_observation(path, **selection) as observation, contextlib.ExitStack() as stack:
         kept = Keeping(observation.kind, asked, observation.tracks, bool(flag_impulses))
         recipe = Recipe(resolve(method), sensitivity, Protection.of(protect, protect_hydrogen, kept), kept, ranges)
-        plan = _plan(observation, recipe, limit)
+        scans, plan = _plan(observation, recipe, limit)
+        if observation.kind == "visibilities":
+            with file_errors(path):
+                recipe = dataclasses.replace(recipe, blank=blank.find(observation.stacks))
         in_place = output is None and isinstance(observation, FlagStore)
         with file_errors(Path(output or path)):
             target = path if in_place else naming.placed(path, masks.mask_path(path), output)
@@ -92,7 +98,7 @@ def flag_file(
         reports = writing.targets(path, report_place, folder) if report else ()
         settings = recipe.settings | observation.selection.given
 
-        blocks, update = observation.blocks(plan.block, plan.waterfall), None
+        flags_of, update = None, None
         counts = _Counts(observation, recipe, Tally(observation) if reports else None, progress)
         if isinstance(observation, FlagStore) and in_place and not dry_run:
             update = stack.enter_context(
@@ -101,12 +107,12 @@ def flag_file(
             counts.write = update.write
         else:
             if isinstance(observation, FlagStore) and (version := observation.starting_version(redo=redo)):
-                blocks = _with_flags(blocks, stack.enter_context(observation.saved_flags(version)))
+                flags_of = stack.enter_context(observation.saved_flags(version))
             if not dry_run:
                 counts.write = stack.enter_context(masks.create_mask(target, observation, recipe.method.name, settings))
         counts.show()
         with _explained(path, update):
-            overlap(blocks, recipe.mask, counts.add, workers=plan.workers, in_flight=plan.in_flight)
+            _run(observation, scans, recipe, plan, flags_of, counts)
     if counts.tally:
         result = counts.tally.report()
         for destination in reports:
@@ -163,16 +169,39 @@ class _Counts:
             self.progress(self.samples, self.observation.samples)
 
 
-def _plan(observation: Observation, recipe: Recipe, memory: int | None) -> budget.Budget:
+def _plan(observation: Observation, recipe: Recipe, memory: int | None) -> tuple[list[Scan], budget.Budget]:
+    """The scans, if the file is flagged in segments, and the budget."""
     with file_errors(observation.path):
-        if not observation.stacks:
+        if not (stacks := observation.stacks):
             raise UsageError("the selection leaves nothing to flag")
-        shapes = [stack.place.shape for stack in observation.stacks]
-        return budget.plan(shapes, recipe.method, memory, held=observation.held_bytes)
+        scans = segments.scans(stacks) if recipe.method.surveys and all(stack.layout for stack in stacks) else []
+        shapes = [shape for scan in scans for shape in scan.shapes] or [stack.place.shape for stack in stacks]
+        surveyed = [scan.shapes for scan in scans if scan.surveyor]
+        return scans, budget.plan(shapes, recipe.method, memory, held=observation.held_bytes, surveyed=surveyed)
 
 
-def _with_flags(blocks: Iterator[Block], flags_of: Callable[[Block], np.ndarray]) -> Iterator[Block]:
-    return (dataclasses.replace(block, flags=flags_of(block)) for block in blocks)
+def _run(
+    observation: Observation,
+    scans: list[Scan],
+    recipe: Recipe,
+    plan: budget.Budget,
+    flags_of: Callable[[Block], np.ndarray] | None,
+    counts: _Counts,
+) -> None:
+    """Flags every block. `flags_of` gives the flags to start from, if they are not the file's present ones."""
+    reading = functools.partial(file_errors, observation.path)
+
+    def amend(block: Block) -> Block:
+        with reading():
+            return as_flagged(block if flags_of is None else dataclasses.replace(block, flags=flags_of(block)))
+
+    with overlapping(workers=plan.workers, in_flight=plan.in_flight) as submit:
+        if scans:
+            sizes = Sizes(plan.block, plan.waterfall, plan.held)
+            Passes(recipe, sizes, submit, counts.add, amend=amend, reading=reading).run(scans)
+        else:
+            for block in map(amend, observation.blocks(plan.block, plan.waterfall)):
+                submit(functools.partial(recipe.mask, block), functools.partial(counts.add, block))
 
 
 @contextlib.contextmanager

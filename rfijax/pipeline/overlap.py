@@ -1,40 +1,39 @@
 """Keeps the disk and the cores busy together."""
 
 import collections
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any
 
+from rfijax.flagging.passes import Submit
 from rfijax.resources import IN_FLIGHT
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def overlap(
-    items: Iterable[Item],
-    compute: Callable[[Item], Result],
-    finish: Callable[[Item, Result], None],
-    *,
-    workers: int,
-    in_flight: int,
-) -> None:
-    """Compute on `workers` items at once, while another is read or finished. They are finished in order.
+@contextlib.contextmanager
+def overlapping(*, workers: int, in_flight: int) -> Iterator[Submit]:
+    """Runs `workers` jobs at once, while the caller reads the next one's block or finishes the last one's.
 
     The calling thread does all the reading and finishing, so a format need not be thread-safe.
     """
-    pending: collections.deque[tuple[Item, Future[Result]]] = collections.deque()
+    pending: collections.deque[tuple[Future[Any], Callable[[Any], None] | None]] = collections.deque()
 
     def finish_oldest() -> None:
-        item, result = pending.popleft()
-        finish(item, result.result())
+        running, finish = pending.popleft()
+        result = running.result()
+        if finish:
+            finish(result)
+
+    def submit(job: Callable[[], Any], finish: Callable[[Any], None] | None = None) -> Future[Any]:
+        running = pool.submit(job)
+        pending.append((running, finish))
+        if len(pending) > workers:
+            finish_oldest()
+        return running
 
     pool = ThreadPoolExecutor(workers, initializer=IN_FLIGHT.set, initargs=(in_flight,))
     try:
-        for item in items:
-            pending.append((item, pool.submit(compute, item)))
-            if len(pending) > workers:
-                finish_oldest()
+        yield submit
         while pending:
             finish_oldest()
     except Exception:

@@ -11,8 +11,9 @@ from astropy.io import fits
 import rfijax
 from bench.files import dish
 from rfijax import RfijaxError
+from rfijax.flagging.periods import Wave
+from rfijax.flagging.recipe import as_flagged
 from rfijax.formats import open_observation
-from rfijax.formats.dishes.periods import Wave
 from tests.formats.samples import Threshold, write_callisto, write_hdf5
 
 RNG = np.random.default_rng(0)
@@ -24,7 +25,7 @@ def spiky(*shape, dtype="f4"):
 
 def blocks(path, *limits, **choices):
     with open_observation(path, **choices) as observation:
-        return list(observation.blocks(*limits))
+        return list(map(as_flagged, observation.blocks(*limits)))
 
 
 def applied(path, **choices):

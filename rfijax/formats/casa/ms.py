@@ -222,7 +222,8 @@ class MeasurementSet(FlagStore):
         return np.result_type(*(tables.TYPES[self._ms.table.coldatatype(name)] for name in self._terms))
 
     def _layout(self, index: baselines.Index, description: int, place: RowPlacement) -> Layout:
-        return index.layout(place, self._table_rows(place.array, place.rows), self._windows[description][0])
+        rows, (window, _) = self._table_rows(place.array, place.rows), self._windows[description]
+        return index.layout(place, rows, window, is_complex=self._dtype.kind == "c")
 
     def _cells_of(self, array: str, description: int, part: np.ndarray) -> np.ndarray:
         rows, cell = self._table_rows(array, part), self._cells[description]

@@ -1,5 +1,6 @@
 """FAST's spectral-line FITS: an SDFITS-like table with a row for each dump, and no record of the noise diode."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator
@@ -9,9 +10,8 @@ import numpy as np
 
 from rfijax.formats import fits
 from rfijax.formats.dishes.cells import CellPlacement, Spectra
-from rfijax.formats.dishes.diode import Diode
 from rfijax.formats.dishes.sdfits import Part, Sdfits, is_fast, tables_of
-from rfijax.formats.observation import Block, Stack
+from rfijax.formats.observation import Block, Recording, Stack
 from rfijax.formats.plain.arrays import hertz
 from rfijax.formats.rows import groups, number
 
@@ -54,25 +54,18 @@ class _Band:
         return Stack(place, self._read)
 
     @functools.cached_property
-    def _diode(self) -> Diode | None:
-        """From all the rows, so that it is the same however they are split into blocks."""
-        rows = self._rows[self._in_order]
-        if self._part.data.dtype.kind == "c":
-            return None
-        return Diode.find(
-            lambda steps, span: self._part.read(rows[steps], self._spectra.channels(span)),
-            self._times[rows],
-            *self._spectra.shape,
-        )
+    def _recording(self) -> Recording:
+        rows, part, spectra = self._rows[self._in_order], self._part, self._spectra
+        return Recording(self._times[rows], lambda steps, span: part.read(rows[steps], spectra.channels(span)))
 
     def _read(self, place: CellPlacement) -> Block:
-        diode, table = self._diode, self._part.table
+        table = self._part.table
         freqs = hertz(self._first + self._step * np.arange(place.shape[3]), table.unit("FREQ")) if self._step else None
         block = self._part.block(place, freqs=freqs, label=table.name, scan=(), times=self._times)
-        if diode:
-            steps = np.sort(self._steps[np.searchsorted(self._rows, place.rows)])
-            diode.remove(block.data[0].swapaxes(0, 1), steps)
-        return block
+        if np.iscomplexobj(block.data):
+            return block
+        steps = np.sort(self._steps[np.searchsorted(self._rows, place.rows)])
+        return dataclasses.replace(block, part_of=(self._recording, steps))
 
 
 def _spectra(part: Part, channels: int) -> Spectra:

@@ -15,14 +15,15 @@ import numpy as np
 from rfijax.formats import fits
 from rfijax.formats.baselines import rest_frequencies
 from rfijax.formats.dishes.cells import CellPlacement, Cells, Spectra
-from rfijax.formats.observation import Applying, Block, Observation, Stack
+from rfijax.formats.observation import Applying, Block, Layout, Observation, Stack
 from rfijax.formats.placement import MASK, pieces
 from rfijax.formats.plain.arrays import MOST_POLS, hertz, role
 from rfijax.formats.raw import holding_nan
 from rfijax.formats.rows import groups, number
 
 # Rows that differ in one of these look at another sky, or through other electronics.
-_STATES = ("FDNUM", "FEED", "BEAM", "CAL", "SIG", "SUBREF_STATE", "CALPOSITION", "OBSMODE")
+_BEAMS = ("FDNUM", "FEED", "BEAM")
+_STATES = (*_BEAMS, "CAL", "SIG", "SUBREF_STATE", "CALPOSITION", "OBSMODE")
 _FLAG_COLUMNS = ("FLAGGED", "FLAGS", "FLAG")
 _WANTED = re.compile(
     "|".join(
@@ -196,7 +197,8 @@ class Sdfits(Observation):
                 label = f"field {names[at[1]] or at[1]}, scan {at[0]}, window {at[2]}"
                 places, freqs = index.places(rows), index.frequencies(rows[0])
                 for place in places:
-                    yield Stack(place, functools.partial(_read, part, freqs, label, (at[0], at[1]), index.times))
+                    read = functools.partial(_read, part, freqs, label, (at[0], at[1]), index.times)
+                    yield Stack(place, read, functools.partial(index.layout, place, (at[0], at[1]), at[2]))
 
     def write_copy(self, target: Path, masks: Mapping[str, Any], applying: Applying) -> None:
         fits.edited_copy(self.path, target, {part.table.hdu: lambda rows, span: None for part in self.parts})
@@ -250,6 +252,16 @@ class _Index:
         moved = np.diff(first[order]) > np.maximum(np.abs(step), _DOPPLER * np.abs(first))[order[1:]]
         group[order] = np.r_[0, (moved | (np.diff(group[order]) != 0)).cumsum()]
         return [rows[members] for members in groups(group)]
+
+    def layout(self, place: CellPlacement, scan: tuple[int, ...], window: int) -> Layout:
+        """Each waterfall's "baseline" is its beam with itself. Beams that took turns count as one."""
+        times, beams = place.spread(self.times[place.rows]), np.zeros((place.shape[0], 2), int)
+        with np.errstate(invalid="ignore"):
+            took_turns = (np.ptp(times, axis=0)[1:] > np.abs(np.diff(times)).max(0)).any()
+        if not took_turns:
+            rows = self.part.rows[place.rows]
+            beams[place.waterfall] = number([self.table.get(name)[rows] for name in _BEAMS])[:, None]
+        return Layout(scan, window, False, place.step_times(self.times[place.rows]), beams)
 
     def frequencies(self, row: int) -> Any:
         """A function that gives the row's, in Hz, or None if they are not known."""

@@ -1,15 +1,15 @@
 """Finds a noise diode that a file does not record, and takes it out of the data that a method sees."""
 
 import dataclasses
-from collections.abc import Callable
+import weakref
 from typing import Self
 
 import numpy as np
 
-from rfijax.formats.dishes.periods import running_median, square_wave
+from rfijax.flagging.periods import running_median, square_wave
+from rfijax.formats.observation import Block, Recording, SpectraReader
 from rfijax.formats.placement import pieces
-
-Reader = Callable[[np.ndarray, slice], np.ndarray]  # some time steps and channels, as [time, pol, freq]
+from rfijax.kernels.medians import nan_median
 
 _STRIPS, _STRIP_CHANNELS, _BANDS = 16, 256, 64  # the parts of each row in which the diode is sought
 _PAIRS = 48  # of rows, on and off, that give its spectrum
@@ -28,7 +28,7 @@ class Diode:
     sky: np.ndarray  # [pol, freq]
 
     @classmethod
-    def find(cls, read: Reader, times: np.ndarray, pols: int, channels: int) -> Self | None:
+    def find(cls, read: SpectraReader, times: np.ndarray, pols: int, channels: int) -> Self | None:
         """The diode in the rows at the ascending `times`. The first two polarisations are powers."""
         if channels < 8 or len(times) < 6:
             return None
@@ -37,7 +37,7 @@ class Diode:
             ticks = _ticks(times)
             series = np.full(ticks[-1] + 1, np.nan)
             series[ticks] = (even + odd) / 2
-            noise = max(1.48 * _median(np.abs(np.diff(even - odd))) / 2, 1e-6)
+            noise = max(1.48 * nan_median(np.abs(np.diff(even - odd))) / 2, 1e-6)
             if not np.isfinite(noise) or (found := square_wave(series, float(noise))) is None:
                 return None
             strength, live = found[ticks], np.flatnonzero(np.isfinite(series[ticks]))
@@ -65,7 +65,22 @@ class Diode:
                 spectra[on] = values
 
 
-def _powers(read: Reader, rows: int, pols: int, channels: int) -> np.ndarray:
+_found: weakref.WeakKeyDictionary[Recording, Diode | None] = weakref.WeakKeyDictionary()
+
+
+def remove_from(block: Block, recording: Recording, steps: np.ndarray) -> None:
+    """Take the diode, if there is one, out of `block`, which holds those `steps` of `recording`.
+
+    It is found from all the rows, so it is the same however they are split into blocks.
+    """
+    _, pols, _, channels = block.data.shape
+    if recording not in _found:
+        _found[recording] = Diode.find(recording.read, recording.times, pols, channels)
+    if diode := _found[recording]:
+        diode.remove(block.data[0].swapaxes(0, 1), steps)
+
+
+def _powers(read: SpectraReader, rows: int, pols: int, channels: int) -> np.ndarray:
     """[2, time]: the relative power in even and in odd channels, of which interference in a few bands is no part."""
     strips = _STRIPS if channels > _STRIPS * _STRIP_CHANNELS else 1
     bands = min(_BANDS, channels // 8) // strips
@@ -79,7 +94,7 @@ def _powers(read: Reader, rows: int, pols: int, channels: int) -> np.ndarray:
             for parity in range(2):
                 powers[span, strip, :, parity] = np.reshape(total, (-1, bands, width))[..., parity::2].mean(-1)
     relative = np.where(powers > 0, powers, np.nan).reshape(rows, -1, 2).T
-    relative = np.sort((relative / _median(relative)[..., None]).swapaxes(1, 2))
+    relative = np.sort((relative / nan_median(relative)[..., None]).swapaxes(1, 2))
     count, rank = np.isfinite(relative).sum(-1, keepdims=True), np.arange(strips * bands)
     middle = (rank >= count // 4) & (rank < count - count // 4)
     return np.where(middle, relative, 0).sum(-1, dtype=float) / middle.sum(-1)
@@ -88,7 +103,7 @@ def _powers(read: Reader, rows: int, pols: int, channels: int) -> np.ndarray:
 def _ticks(times: np.ndarray) -> np.ndarray:
     """Each row's place on an even grid, so that the diode keeps its phase across lost rows."""
     steps = np.diff(times)
-    steps = np.rint(np.nan_to_num(steps / _median(steps), nan=1)).clip(1, _LONGEST_GAP)
+    steps = np.rint(np.nan_to_num(steps / nan_median(steps), nan=1)).clip(1, _LONGEST_GAP)
     return np.r_[0, steps.cumsum()].astype(int) if steps.mean() < 4 else np.arange(len(times))
 
 
@@ -107,7 +122,7 @@ def _pairs(strength: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _spectra(
-    read: Reader, high: np.ndarray, low: np.ndarray, span: slice, strength: np.ndarray, level: np.ndarray
+    read: SpectraReader, high: np.ndarray, low: np.ndarray, span: slice, strength: np.ndarray, level: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The diode's and the sky's, [pol, freq], in the channels `span`."""
 
@@ -117,16 +132,10 @@ def _spectra(
 
     on, off, share = per_level(high), per_level(low), (strength / level).astype(np.float32)
     estimates = (on - off) / (share[high] - share[low])
-    own = _median(estimates)
+    own = nan_median(estimates)
     smooth = running_median(own, _SMOOTHING)
     # A channel's own value is noisy, and interference may have moved it. It counts where all the pairs bear it out.
-    scatter = _median(np.abs(estimates - own[..., None]))
+    scatter = nan_median(np.abs(estimates - own[..., None]))
     error = 1.86 * np.maximum(scatter, running_median(scatter, _SMOOTHING)) / np.sqrt(len(high))
     spectrum = np.nan_to_num(np.where(np.abs(own - smooth) > 4 * error, own, smooth), posinf=0, neginf=0)
-    return spectrum, np.nan_to_num(_median(off - share[low] * spectrum[..., None]), posinf=0, neginf=0)
-
-
-def _median(x: np.ndarray) -> np.ndarray:
-    """Of the numbers along the last axis, or NaN. Far faster than `np.nanmedian`."""
-    count, ordered = np.count_nonzero(x == x, -1, keepdims=True), np.sort(x)
-    return np.mean([np.take_along_axis(ordered, n // 2, -1)[..., 0] for n in (np.maximum(count - 1, 0), count)], 0)
+    return spectrum, np.nan_to_num(nan_median(off - share[low] * spectrum[..., None]), posinf=0, neginf=0)

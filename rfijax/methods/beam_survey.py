@@ -1,0 +1,109 @@
+"""The survey of powers that were recorded together: the beams of a dish, or an array's autocorrelations.
+
+Interference comes in through the sidelobes, and so reaches every beam. The mean of the beams' excesses shows it where
+no one beam does. What only a few beams show is left out of that mean, since it may be the sky.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from rfijax.kernels.medians import nan_median
+from rfijax.methods.context import Context
+from rfijax.methods.method import ScoringMethod, Summary, log_odds_threshold
+
+_LEAST_CHANNELS = 16  # so that their median is a spectrum's level
+_MOST_SCATTER = 1.6  # a channel that scatters by more times its noise is drifting, and takes no part
+_OWN_SIGMAS = 4.0  # from here on, a beam shows a feature by itself
+# The boxes [time, freq] in which that is tested, the smallest first.
+_BOXES = ((1, 1), (1, 8), (8, 1), (4, 4), (1, 64), (32, 1), (8, 16), (4, 256), (32, 64))
+_CLIP = 3.0  # sigmas, in a beam that shows nothing
+_BRIGHTEST = 1e6  # sigmas, so that no sum overflows
+_LEVEL = 1e3  # sigmas: the mean is flagged as a power, which is positive
+
+
+@dataclasses.dataclass(frozen=True)
+class BeamFindings:
+    lines: np.ndarray  # none: a steady line cannot be told from a carrier by its beams
+    odds: np.ndarray  # [time, freq]: the log odds of interference in the beams' mean
+
+
+@dataclasses.dataclass(frozen=True)
+class BeamSurveyor:
+    """A `Surveyor`, which has `method` judge the mean."""
+
+    method: ScoringMethod
+
+    most_steps: ClassVar[int] = 1024  # long, since the methods need a transit whole to know it
+
+    def summarise(self, data: np.ndarray, missing: np.ndarray, context: Context) -> Iterator[Summary]:
+        """Each [pol, time, freq]: the excess and where it is known; and the same where the beam shows nothing."""
+        for values, absent in zip(data, missing, strict=True):
+            excess = _excess(np.abs(values) if np.iscomplexobj(values) else values, absent)
+            known = np.isfinite(excess)
+            excess = np.where(known, excess.clip(-_BRIGHTEST, _BRIGHTEST), 0)
+            quiet = known & _shows_nothing(excess, known)
+            yield excess, known.view(np.uint8), excess.clip(-_CLIP, _CLIP) * quiet, quiet.view(np.uint8)
+
+    def conclude(self, totals: Sequence[Summary], contexts: Sequence[Context]) -> list[BeamFindings]:
+        return [self._findings(total, context) for total, context in zip(totals, contexts, strict=True)]
+
+    def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float, context: Context) -> np.ndarray:
+        assert isinstance(context.findings, BeamFindings)
+        found = context.findings.odds > log_odds_threshold(sensitivity)
+        return np.broadcast_to(found, (len(data), 1, *found.shape))
+
+    def _findings(self, total: Summary, context: Context) -> BeamFindings:
+        every, beams, quiet, quiet_beams = total
+        is_common = quiet_beams < beams - quiet_beams
+        count = np.where(is_common, beams, quiet_beams)
+        mean = np.where(is_common, every, quiet) / np.sqrt(np.maximum(count, 1), dtype=np.float32)
+        missing, odds = count < 2, np.full(mean.shape[1:], -np.inf, np.float32)
+        if not missing.all():
+            scores = self.method.score(_LEVEL + mean[None], missing[None], dataclasses.replace(context, lengths=None))
+            odds = scores[0].max(0)
+        return BeamFindings(np.zeros(mean.shape[2], bool), odds)
+
+
+@np.errstate(all="ignore")
+def _excess(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """[pol, time, freq] in sigmas over each channel's level; NaN where it is not known.
+
+    Each spectrum's level is taken out too: gains drift, and a continuum source may pass through every beam.
+    """
+    if values.shape[1] < 2 or values.shape[2] < _LEAST_CHANNELS:
+        return np.full(values.shape, np.nan, np.float32)
+    series = np.ascontiguousarray(np.where(missing, np.float32(np.nan), values).swapaxes(1, 2))
+    series -= nan_median(series)[..., None]
+    series /= _noise(series)
+    series -= nan_median(np.ascontiguousarray(series.swapaxes(1, 2)))[:, None]
+    series /= _noise(series)
+    drifts = 1.48 * nan_median(np.abs(series)) > _MOST_SCATTER
+    series[drifts] = np.nan
+    return np.ascontiguousarray(series.swapaxes(1, 2))
+
+
+def _noise(series: np.ndarray) -> np.ndarray:
+    """[..., 1], from the steps of `series` [..., time], whose median size is 0.954 sigma."""
+    return nan_median(np.abs(np.diff(series)))[..., None] / np.float32(0.954)
+
+
+def _shows_nothing(excess: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """bool [time, freq]. What a small box shows does not count again in a larger one."""
+    total, count = excess.sum(0), known.sum(0, np.float32)
+    quiet = np.ones(total.shape, bool)
+    for box in _BOXES:
+        shown = np.square(_box_sums(total, box)) > _OWN_SIGMAS**2 * _box_sums(count, box)
+        if shown.any():
+            quiet &= ~shown.repeat(box[0], 0).repeat(box[1], 1)[: len(quiet), : quiet.shape[1]]
+            total, count = total * quiet, count * quiet
+    return quiet
+
+
+def _box_sums(image: np.ndarray, box: tuple[int, int]) -> np.ndarray:
+    for axis, size in enumerate(box):
+        if size > 1:
+            image = np.add.reduceat(image, np.arange(0, image.shape[axis], size), axis)
+    return image

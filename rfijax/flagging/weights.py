@@ -18,6 +18,9 @@ _PROBES = 3  # ordinary rows that show a waterfall's noise
 _CHUNK = 64  # channels that share a gain and a noise level
 _GAIN_SIGMAS = 3.0  # a row's gain is taken to differ from its neighbours' from here on
 _OUTLIER = 40.0  # times the median squared deviation, about 4.5 sigma: beyond it a sample is no noise, and stays
+_SMOOTH = 9  # channels of the running mean that shows what is smooth
+_NOT_WHITE = 1.6  # the variance over that about the running mean: 1.1 for noise, and 1.4 after Hanning smoothing
+_LEAST_SHOWN = 0.4  # of the change in noise that a weight claims, on a log scale; with less, the weight is junk
 _SLACK = 1.25  # how far a measured variance may fall short of the weight's by chance
 _UNEXPLAINED = 2.5  # a row that is this much noisier than its weight says holds something else, and stays
 _PIECE_SAMPLES = 2**17
@@ -67,10 +70,10 @@ def _excess(deviations: _Deviations, noise: np.ndarray, claimed: np.ndarray) -> 
     level = deviations.level_variance
     measured = nan_median((deviations.typical / noise).reshape(len(level), -1)) - level
     variance = np.where(claimed > 1, np.clip(measured * _SLACK, 1, claimed), np.clip(measured / _SLACK, claimed, 1))
-    explained = measured < _UNEXPLAINED * np.maximum(claimed, 1)
+    explained = (np.log(measured) / np.log(claimed) > _LEAST_SHOWN) & (measured < _UNEXPLAINED * np.maximum(claimed, 1))
     # The scale s at which s^2 variance + (1 - s)^2 level is 1, or else as small as it can be.
     scale = (level + np.sqrt(np.maximum(variance + level - variance * level, 0))) / (variance + level)
-    share = np.where(explained & (variance != 1), 1 - scale, 0).astype(np.float32)[:, None, None, None]
+    share = np.where(explained, 1 - scale, 0).astype(np.float32)[:, None, None, None]
     limit = _OUTLIER * (variance + level)[:, None, None] * noise
     return np.where(deviations.power < limit[..., None], share * deviations.values, 0)
 
@@ -87,9 +90,14 @@ def _deviations(
     differs = np.abs(gain - 1) > _GAIN_SIGMAS * scatter / math.sqrt(rows.shape[-1])
     gain = np.where(differs, gain, 1).astype(data.dtype)
     values = rows - gain[..., None] * level
-    power = np.square(np.abs(values), dtype=float)  # in double precision, which no unit of the data overflows
+    # Where fringes turn too fast for that, the level misses by something smooth, which must not be taken for noise.
+    fine = _chunked(_high_pass(values.reshape(*values.shape[:2], -1)[..., : data.shape[3]]))
+    power, fine_power = (np.square(np.abs(x), dtype=float) for x in (values, fine))
+    typical, fine_typical = nan_median(power), nan_median(fine_power)
+    missed = typical > _NOT_WHITE * fine_typical
+    values[missed], power[missed], typical[missed] = fine[missed], fine_power[missed], fine_typical[missed]
     gains = nan_median(np.square(np.abs(gain)).reshape(len(gain), -1))
-    return _Deviations(values, power, nan_median(power), level_variance * gains)
+    return _Deviations(values, power, typical, level_variance * gains)
 
 
 def _levels(
@@ -110,6 +118,13 @@ def _levels(
         total += share * values
         weight += share * ~absent
     return total / weight, 1 / shares.sum(1)
+
+
+def _high_pass(rows: np.ndarray) -> np.ndarray:
+    """`rows` [..., freq] less their running mean. It is NaN near the ends and near missing samples."""
+    padded = np.pad(rows, [(0, 0), (0, 0), (_SMOOTH // 2,) * 2], constant_values=np.nan)
+    total = sum(padded[..., start : start + rows.shape[2]] for start in range(_SMOOTH))
+    return rows - total / np.float32(_SMOOTH)
 
 
 def _chunked(rows: np.ndarray) -> np.ndarray:

@@ -16,11 +16,12 @@ from rfijax.methods.method import ScoringMethod, Summary, log_odds_threshold
 
 _LEAST_CHANNELS = 16  # so that their median is a spectrum's level
 _MOST_SCATTER = 1.6  # a channel that scatters by more times its noise is drifting, and takes no part
-_OWN_SIGMAS = 4.0  # from here on, a beam shows a feature by itself
-# The boxes [time, freq] in which that is tested, the smallest first.
+_HINT_SIGMAS = 4.0  # a feature this significant in one beam counts only if most beams show it
+_PLAIN_SIGMAS = 8.0  # one that is this significant is left to the method, in that beam alone
+# The boxes [time, freq] in which those are measured, the smallest first.
 _BOXES = ((1, 1), (1, 8), (8, 1), (4, 4), (1, 64), (32, 1), (8, 16), (4, 256), (32, 64))
-_CLIP = 3.0  # sigmas, in a beam that shows nothing
-_BRIGHTEST = 1e6  # sigmas, so that no sum overflows
+_CLIP = 4.0  # sigmas, for one sample of one beam
+_WIDE, _WING_BOXES = (4, 4), 3  # a plain feature that fills such a box has wings, which may reach that many further
 _LEVEL = 1e3  # sigmas: the mean is flagged as a power, which is positive
 
 
@@ -39,13 +40,15 @@ class BeamSurveyor:
     most_steps: ClassVar[int] = 1024  # long, since the methods need a transit whole to know it
 
     def summarise(self, data: np.ndarray, missing: np.ndarray, context: Context) -> Iterator[Summary]:
-        """Each [pol, time, freq]: the excess and where it is known; and the same where the beam shows nothing."""
+        """Each [pol, time, freq]: the excess and where it counts; and the same without the beam's hints."""
         for values, absent in zip(data, missing, strict=True):
             excess = _excess(np.abs(values) if np.iscomplexobj(values) else values, absent)
-            known = np.isfinite(excess)
-            excess = np.where(known, excess.clip(-_BRIGHTEST, _BRIGHTEST), 0)
-            quiet = known & _shows_nothing(excess, known)
-            yield excess, known.view(np.uint8), excess.clip(-_CLIP, _CLIP) * quiet, quiet.view(np.uint8)
+            faint = np.isfinite(excess)
+            excess = np.where(faint, excess, 0)
+            faint &= ~_features(excess, faint, _PLAIN_SIGMAS, margin=True)
+            excess = _centred(excess.clip(-_CLIP, _CLIP) * faint, faint)
+            quiet = faint & ~_features(excess, faint, _HINT_SIGMAS, margin=False)
+            yield excess, faint.view(np.uint8), excess * quiet, quiet.view(np.uint8)
 
     def conclude(self, totals: Sequence[Summary], contexts: Sequence[Context]) -> list[BeamFindings]:
         return [self._findings(total, context) for total, context in zip(totals, contexts, strict=True)]
@@ -60,7 +63,7 @@ class BeamSurveyor:
         is_common = quiet_beams < beams - quiet_beams
         count = np.where(is_common, beams, quiet_beams)
         mean = np.where(is_common, every, quiet) / np.sqrt(np.maximum(count, 1), dtype=np.float32)
-        missing, odds = count < 2, np.full(mean.shape[1:], -np.inf, np.float32)
+        missing, odds = (count < 2) | _near_plain(beams), np.full(mean.shape[1:], -np.inf, np.float32)
         if not missing.all():
             scores = self.method.score(_LEVEL + mean[None], missing[None], dataclasses.replace(context, lengths=None))
             odds = scores[0].max(0)
@@ -78,11 +81,32 @@ def _excess(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
     series = np.ascontiguousarray(np.where(missing, np.float32(np.nan), values).swapaxes(1, 2))
     series -= nan_median(series)[..., None]
     series /= _noise(series)
-    series -= nan_median(np.ascontiguousarray(series.swapaxes(1, 2)))[:, None]
+    common = np.nan_to_num(nan_median(np.ascontiguousarray(series.swapaxes(1, 2))))[:, None]
+    series -= common
+    # Each channel follows the common level by a factor of its own, if only because its noise is roughly known.
+    common -= common.mean(2, keepdims=True)
+    follows = (np.nan_to_num(series.clip(-_CLIP, _CLIP)) * common).sum(2, keepdims=True)
+    series -= np.nan_to_num(follows / np.square(common).sum(2, keepdims=True)) * common
+    series -= nan_median(series)[..., None]
     series /= _noise(series)
     drifts = 1.48 * nan_median(np.abs(series)) > _MOST_SCATTER
     series[drifts] = np.nan
     return np.ascontiguousarray(series.swapaxes(1, 2))
+
+
+def _centred(excess: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Without each spectrum's mean. What is plain has moved its median, and the beams together would show that."""
+    count = np.maximum(counted.sum(2, np.float32, keepdims=True), 1)
+    return (excess - excess.sum(2, keepdims=True) / count) * counted
+
+
+def _near_plain(beams: np.ndarray) -> np.ndarray:
+    """bool [time, freq] around what is wide, and plain in most beams. Its faint wings are whatever it is."""
+    counts = beams.max(0)
+    wide = _box_sums((counts > counts.max() // 2).view(np.uint8), _WIDE) == 0
+    for _ in range(_WING_BOXES):
+        wide = _dilated(wide)
+    return _samples(wide, _WIDE, counts.shape)
 
 
 def _noise(series: np.ndarray) -> np.ndarray:
@@ -90,16 +114,29 @@ def _noise(series: np.ndarray) -> np.ndarray:
     return nan_median(np.abs(np.diff(series)))[..., None] / np.float32(0.954)
 
 
-def _shows_nothing(excess: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """bool [time, freq]. What a small box shows does not count again in a larger one."""
+def _features(excess: np.ndarray, known: np.ndarray, sigmas: float, *, margin: bool) -> np.ndarray:
+    """bool [time, freq]: the boxes that are that significant, and with `margin` the boxes around them.
+
+    What a small box shows does not count again in a larger one.
+    """
     total, count = excess.sum(0), known.sum(0, np.float32)
-    quiet = np.ones(total.shape, bool)
+    found = np.zeros(total.shape, bool)
     for box in _BOXES:
-        shown = np.square(_box_sums(total, box)) > _OWN_SIGMAS**2 * _box_sums(count, box)
+        shown = np.abs(_box_sums(total, box)) > sigmas * np.sqrt(_box_sums(count, box))
         if shown.any():
-            quiet &= ~shown.repeat(box[0], 0).repeat(box[1], 1)[: len(quiet), : quiet.shape[1]]
-            total, count = total * quiet, count * quiet
-    return quiet
+            found |= _samples(_dilated(shown) if margin else shown, box, found.shape)
+            total[found], count[found] = 0, 0
+    return found
+
+
+def _dilated(boxes: np.ndarray) -> np.ndarray:
+    padded = np.pad(boxes, 1)
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+
+
+def _samples(boxes: np.ndarray, box: tuple[int, int], shape: tuple[int, ...]) -> np.ndarray:
+    return boxes.repeat(box[0], 0).repeat(box[1], 1)[: shape[0], : shape[1]]
 
 
 def _box_sums(image: np.ndarray, box: tuple[int, int]) -> np.ndarray:

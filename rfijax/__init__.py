@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rfijax.errors import RfijaxError, UsageError
 
 if TYPE_CHECKING:
+    from rfijax import runtime
     from rfijax.classical.sumthreshold import sumthreshold
     from rfijax.flagging.arrays import flag
     from rfijax.formats.applying import apply
@@ -17,7 +18,17 @@ if TYPE_CHECKING:
     from rfijax.report.files import report_file
 
 __version__ = "0.2.0"
-__all__ = ["RfijaxError", "UsageError", "apply", "flag", "flag_file", "report_file", "restore", "sumthreshold"]
+__all__ = [
+    "RfijaxError",
+    "UsageError",
+    "apply",
+    "flag",
+    "flag_file",
+    "report_file",
+    "restore",
+    "runtime",
+    "sumthreshold",
+]
 
 # Imported on first use, so that `rfijax --help` does not wait for JAX.
 _HOMES = {
@@ -31,6 +42,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "runtime":
+        return importlib.import_module("rfijax.runtime")
     if name not in _HOMES:
         raise AttributeError(f"module 'rfijax' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

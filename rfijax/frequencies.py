@@ -20,7 +20,7 @@ _FREQUENCY = r"((?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:e[+-]?[0-9]++)?) ?([kmg]?h
 _RANGE = re.compile(rf"{_FREQUENCY}(?:(?: ?(?:[-:~\u2010-\u2015\u2212]|to) ?| ){_FREQUENCY})?")
 _UNIT = re.compile(r"(?<![a-z])[kmg]?hz(?![a-z])")
 _ERROR_CELL = re.compile(r"#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL)!)")
-_LEAST_BARE = 1e6  # a smaller number without a unit is more likely MHz than Hz
+LEAST_BARE = 1e6  # a smaller number without a unit is more likely MHz than Hz
 _HIGHEST = 1e13
 _FILE_BYTES, _LINE_LETTERS = 2**22, 500
 
@@ -50,7 +50,7 @@ def ends(text: str, unit: str | None = None, *, single: bool = False) -> tuple[f
     start, stop = (round(float(x) * _UNITS[u or "hz"], 3) for x, u in zip((first, second or first), units, strict=True))
     if max(start, stop) > _HIGHEST:
         raise UsageError(f"the frequency range '{text:.80}' reaches {max(start, stop):.4g} Hz; check its unit")
-    if not units[0] and max(start, stop) < _LEAST_BARE:
+    if not units[0] and max(start, stop) < LEAST_BARE:
         raise UsageError(f"the frequency range needs a unit, as in {text.strip()}MHz")
     return start, stop
 
@@ -107,7 +107,7 @@ def touched(freqs: np.ndarray, ranges: Sequence[Range]) -> Touched:
 
 def check_units(freqs: np.ndarray, ranges: Sequence[Range]) -> None:
     """Refuse ranges that miss the band only because they, or its frequencies, are in MHz or GHz."""
-    suspects = ranges if (freqs < _LEAST_BARE).all() else [band for band in ranges if band[1] < _LEAST_BARE]
+    suspects = ranges if (freqs < LEAST_BARE).all() else [band for band in ranges if band[1] < LEAST_BARE]
     if suspects and not touched(freqs, suspects).ranges:
         for factor in (1e6, 1e9, 1e-6, 1e-9):
             for low, high in touched(freqs * factor, suspects).ranges:

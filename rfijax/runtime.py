@@ -1,5 +1,6 @@
 """Process-wide settings, for entry points. The Python API changes none of them."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -16,6 +17,9 @@ _REMEDIES = {
     "tpu": "pip install 'jax[tpu]' (rfijax's 'tpu' extra)",
 }
 _NVIDIA = Path("/dev/nvidiactl")
+_CHECKED = "checked"  # a file in the cache, as old as the newest program there that is known to be whole
+
+_users: list[int] = []  # the process in which rfijax first used JAX; a forked one inherits the list
 
 
 def cache_dir() -> Path:
@@ -35,11 +39,13 @@ def start(platform: str | None = None) -> None:
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None and _writable(folder := cache_dir() / "compiled"):
+        _drop_partial_programs(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if platform == "cpu":
         jax.config.update("jax_platforms", "cpu")
         return
+    claim_jax()
     try:
         found = jax.default_backend()
     except (RuntimeError, AssertionError) as error:  # the second, if JAX_PLATFORMS names only a GPU that is absent
@@ -49,6 +55,38 @@ def start(platform: str | None = None) -> None:
         raise RfijaxError(f"--platform={platform}: JAX sees no {platform.upper()}; {_REMEDIES[platform]}")
     if found == "cpu" and _NVIDIA.exists() and not jax.config.values["jax_platforms"]:
         print(f"rfijax: using the CPU, since JAX cannot see the NVIDIA GPU; {_REMEDIES['gpu']}", file=sys.stderr)
+
+
+def claim_jax() -> None:
+    """Call before using JAX. Its threads do not survive a fork, so a forked process would wait for them for ever."""
+    if not _users:
+        _users.append(os.getpid())
+    if _users[0] != os.getpid():
+        raise RfijaxError(
+            "JAX cannot run in a process that was forked after it had started; start the workers with "
+            "multiprocessing.get_context('spawn'), or pass all the waterfalls in one call, which uses every core"
+        )
+
+
+def _drop_partial_programs(folder: Path) -> None:
+    """JAX writes a program in place and never replaces one, so a killed job's would be compiled anew in every run."""
+    from jax._src import compilation_cache
+
+    marker = folder / _CHECKED
+    # Jobs share the folder. What one of them cannot check now is checked by the next.
+    with contextlib.suppress(OSError):
+        since = marker.stat().st_mtime_ns if marker.exists() else 0
+        new = {path: written for path in folder.glob("*-cache") if (written := path.stat().st_mtime_ns) > since}
+        for path in new:
+            try:
+                is_whole = bool(compilation_cache.decompress_executable(path.read_bytes()))
+            except Exception:  # each codec has an error of its own
+                is_whole = False
+            if not is_whole:
+                path.unlink(missing_ok=True)
+        if new:
+            marker.touch()
+            os.utime(marker, ns=(max(new.values()),) * 2)
 
 
 @functools.cache

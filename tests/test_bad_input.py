@@ -228,7 +228,7 @@ def test_a_label_stays_text():
         *(({"flags": value}, "flags must be") for value in ("mask.npy", {"mask": True}, DATA + 0j)),
         *(({"freqs": value}, "freqs must be") for value in ("1:2GHz", FREQS + 0j)),
         *(({"sensitivity": value}, "sensitivity must be") for value in ("2", None, [1, 2], 1j, np.nan, 1e-300)),
-        ({"freqs": FREQS / 1e6, "protect": "1416:1419MHz"}, "both in Hz"),
+        ({"freqs": FREQS / 1e6, "protect": "1416:1419MHz"}, "freqs must be in Hz"),
         ({"freqs": FREQS, "protect": (1416, 1419)}, "both in Hz"),
         ({"protect_hydrogen": "no"}, "True or False"),
         ({"method": ""}, "method must be"),

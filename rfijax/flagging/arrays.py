@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rfijax import arguments
+from rfijax import arguments, frequencies
 from rfijax.errors import UsageError
 from rfijax.flagging import keeping, segments
 from rfijax.flagging.keeping import Keep, Keeping
@@ -140,12 +140,23 @@ def _kind(data: np.ndarray, baseline_axis: int | None) -> Kind:
 
 def _numbers(name: str, value: Any, widest: type, wanted: str) -> np.ndarray:
     try:
-        # NumPy's own conversion would drop the masks of a list of masked arrays.
-        array = np.ma.asarray(value) if isinstance(value, list | tuple) else np.asanyarray(value)
+        array = _with_mask(value)
     except (TypeError, ValueError, RuntimeError) as error:  # ragged, traced by `jit`, or on another library's device
         raise UsageError(f"{name} cannot be made a NumPy array: {str(error).splitlines()[0]}") from None
     arguments.require(name, value, np.can_cast(array.dtype, widest), wanted)
     return array
+
+
+def _with_mask(value: Any) -> np.ndarray:
+    """As an array, masked if `value` or its items have masks. NumPy's own conversion would drop them."""
+    if isinstance(value, list | tuple):
+        is_flat = bool(value) and np.isscalar(value[0])
+        return np.ma.asarray(value if is_flat else [_with_mask(item) for item in value])
+    if hasattr(value, "__dask_graph__"):
+        value = value.compute()
+    if hasattr(value, "unmasked"):  # astropy's Masked
+        return np.ma.array(np.asarray(value.unmasked), mask=value.mask)
+    return np.asanyarray(value)
 
 
 def _checked_arrays(data: Any, flags: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -166,12 +177,16 @@ def _checked_arrays(data: Any, flags: Any) -> tuple[np.ndarray, np.ndarray | Non
 def _checked_freqs(freqs: Any, channels: int) -> np.ndarray | None:
     if freqs is None:
         return None
-    if hasattr(freqs, "to_value"):  # astropy's Quantity
+    if has_unit := hasattr(freqs, "to_value"):  # astropy's Quantity
         arguments.require("freqs", freqs, freqs.unit.is_equivalent("Hz"), "frequencies")
         freqs = freqs.to_value("Hz")
     freqs = np.asarray(_numbers("freqs", freqs, np.longdouble, "numbers in Hz, one for each channel"), float)
     if freqs.shape != (channels,):
         raise UsageError(f"freqs must have shape ({channels},), one for each channel, not {freqs.shape}")
+    if not has_unit and 0 < (highest := np.fmax.reduce(freqs, initial=0)) < frequencies.LEAST_BARE:
+        raise UsageError(
+            f"freqs must be in Hz, but they reach only {highest:g}; if that is Hz, give them as an astropy quantity"
+        )
     return freqs
 
 

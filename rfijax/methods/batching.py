@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from rfijax import heap, resources
+from rfijax import heap, resources, runtime
 from rfijax.kernels.fusion import WIDE_VECTORS
 from rfijax.resources import IN_FLIGHT
 
@@ -67,6 +67,7 @@ def map_chunks(
     samples: tuple[int, int] = _CHUNK,
 ) -> np.ndarray:
     """What `function` gives for `data` [batch, pol, time, freq], padded with missing samples to a `multiple`."""
+    runtime.claim_jax()
     count, pols, times, channels = data.shape
     shape = (pols, padded_size(times, multiple), padded_size(channels, multiple))
     devices = jax.local_devices()

@@ -1,7 +1,7 @@
 """The survey of powers that were recorded together: the beams of a dish, or an array's autocorrelations.
 
 Interference comes in through the sidelobes, and so reaches every beam. The mean of the beams' excesses shows it where
-no one beam does. What only a few beams show is left out of that mean, since it may be the sky.
+no one beam does. What a beam shows plainly is left out of that mean: it may be the sky, and the method judges it there.
 """
 
 import dataclasses
@@ -16,9 +16,8 @@ from rfijax.methods.method import ScoringMethod, Summary, log_odds_threshold
 
 _LEAST_CHANNELS = 16  # so that their median is a spectrum's level
 _MOST_SCATTER = 1.6  # a channel that scatters by more times its noise is drifting, and takes no part
-_HINT_SIGMAS = 4.0  # a feature this significant in one beam counts only if most beams show it
-_PLAIN_SIGMAS = 8.0  # one that is this significant is left to the method, in that beam alone
-# The boxes [time, freq] in which those are measured, the smallest first.
+_PLAIN_SIGMAS = 8.0  # a feature that is this significant is left to the method, in that beam alone
+# The boxes [time, freq] in which that is measured, the smallest first.
 _BOXES = ((1, 1), (1, 8), (8, 1), (4, 4), (1, 64), (32, 1), (8, 16), (4, 256), (32, 64))
 _CLIP = 4.0  # sigmas, for one sample of one beam
 _WIDE, _WING_BOXES = (4, 4), 3  # a plain feature that fills such a box has wings, which may reach that many further
@@ -40,15 +39,13 @@ class BeamSurveyor:
     most_steps: ClassVar[int] = 1024  # long, since the methods need a transit whole to know it
 
     def summarise(self, data: np.ndarray, missing: np.ndarray, context: Context) -> Iterator[Summary]:
-        """Each [pol, time, freq]: the excess and where it counts; and the same without the beam's hints."""
+        """The excess [pol, time, freq] of each beam, less its plain features, and where it counts."""
         for values, absent in zip(data, missing, strict=True):
             excess = _excess(np.abs(values) if np.iscomplexobj(values) else values, absent)
             faint = np.isfinite(excess)
             excess = np.where(faint, excess, 0)
-            faint &= ~_features(excess, faint, _PLAIN_SIGMAS, margin=True)
-            excess = _centred(excess.clip(-_CLIP, _CLIP) * faint, faint)
-            quiet = faint & ~_features(excess, faint, _HINT_SIGMAS, margin=False)
-            yield excess, faint.view(np.uint8), excess * quiet, quiet.view(np.uint8)
+            faint &= ~_plain(excess, faint)
+            yield _centred(excess.clip(-_CLIP, _CLIP) * faint, faint), faint.view(np.uint8)
 
     def conclude(self, totals: Sequence[Summary], contexts: Sequence[Context]) -> list[BeamFindings]:
         return [self._findings(total, context) for total, context in zip(totals, contexts, strict=True)]
@@ -59,11 +56,9 @@ class BeamSurveyor:
         return np.broadcast_to(found, (len(data), 1, *found.shape))
 
     def _findings(self, total: Summary, context: Context) -> BeamFindings:
-        every, beams, quiet, quiet_beams = total
-        is_common = quiet_beams < beams - quiet_beams
-        count = np.where(is_common, beams, quiet_beams)
-        mean = np.where(is_common, every, quiet) / np.sqrt(np.maximum(count, 1), dtype=np.float32)
-        missing, odds = (count < 2) | _near_plain(beams), np.full(mean.shape[1:], -np.inf, np.float32)
+        excess, beams = total
+        mean = excess / np.sqrt(np.maximum(beams, 1), dtype=np.float32)
+        missing, odds = (beams < 2) | _near_plain(beams), np.full(mean.shape[1:], -np.inf, np.float32)
         if not missing.all():
             scores = self.method.score(_LEVEL + mean[None], missing[None], dataclasses.replace(context, lengths=None))
             odds = scores[0].max(0)
@@ -114,17 +109,17 @@ def _noise(series: np.ndarray) -> np.ndarray:
     return nan_median(np.abs(np.diff(series)))[..., None] / np.float32(0.954)
 
 
-def _features(excess: np.ndarray, known: np.ndarray, sigmas: float, *, margin: bool) -> np.ndarray:
-    """bool [time, freq]: the boxes that are that significant, and with `margin` the boxes around them.
+def _plain(excess: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """bool [time, freq]: the boxes in which one beam shows something plainly, and the boxes around them.
 
     What a small box shows does not count again in a larger one.
     """
     total, count = excess.sum(0), known.sum(0, np.float32)
     found = np.zeros(total.shape, bool)
     for box in _BOXES:
-        shown = np.abs(_box_sums(total, box)) > sigmas * np.sqrt(_box_sums(count, box))
+        shown = np.abs(_box_sums(total, box)) > _PLAIN_SIGMAS * np.sqrt(_box_sums(count, box))
         if shown.any():
-            found |= _samples(_dilated(shown) if margin else shown, box, found.shape)
+            found |= _samples(_dilated(shown), box, found.shape)
             total[found], count[found] = 0, 0
     return found
 

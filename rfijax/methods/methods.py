@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rfijax import arguments
+from rfijax import arguments, runtime
 from rfijax.errors import UsageError
 from rfijax.methods.method import Method, Surveyor
 from rfijax.methods.simple import SimpleMethod, adapted
@@ -36,11 +36,13 @@ def resolve(method: MethodLike) -> Method:
         return builtin.METHODS[str(method)]
     from rfijax.methods import trained
 
+    runtime.claim_jax()
     return trained.load(model_path(method))
 
 
 def surveyor(*, is_complex: bool) -> Surveyor | None:
     """What surveys a scan for a method that `surveys`: one for cross-correlations, and one for powers."""
+    runtime.claim_jax()
     if is_complex:
         return None
     from rfijax.methods import beam_survey, trained

@@ -26,6 +26,7 @@ from rfijax.formats.placement import Placement
 from rfijax.frequencies import Range, Ranges
 from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.pipeline import budget
+from rfijax.pipeline.lines import Lines
 from rfijax.pipeline.overlap import overlapping
 from rfijax.report import writing
 from rfijax.report.files import check_reading
@@ -126,7 +127,8 @@ def flag_file(
         flagged_before=counts.before,
         flagged_after=counts.after,
         keep=kept.kinds,
-        keep_reason=kept.why,
+        keep_reason=kept.why if recipe.method.surveys or kept.impulses else None,
+        kept=counts.lines.kept(),
         protected=tuple(sorted(counts.protected)),
         static=tuple(sorted(counts.static)),
         output=None if dry_run else target,
@@ -150,6 +152,7 @@ class _Counts:
     after: int = 0
     protected: set[Range] = dataclasses.field(default_factory=set)
     static: set[Range] = dataclasses.field(default_factory=set)
+    lines: Lines = dataclasses.field(default_factory=Lines)
 
     def add(self, block: Block, mask: np.ndarray) -> None:
         if self.write:
@@ -198,7 +201,7 @@ def _run(
     with overlapping(workers=plan.workers, in_flight=plan.in_flight) as submit:
         if scans:
             sizes = Sizes(plan.block, plan.waterfall, plan.held)
-            Passes(recipe, sizes, submit, counts.add, amend=amend, reading=reading).run(scans)
+            Passes(recipe, sizes, submit, counts.add, note=counts.lines.add, amend=amend, reading=reading).run(scans)
         else:
             for block in map(amend, observation.blocks(plan.block, plan.waterfall)):
                 submit(functools.partial(recipe.mask, block), functools.partial(counts.add, block))

@@ -6,6 +6,22 @@ from pathlib import Path
 
 from rfijax.arguments import printable
 
+_LISTED = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Kept:
+    """Something bright that was taken for the sky, and left unflagged."""
+
+    kind: str  # "line", "pulse", "burst" or "transit"
+    hertz: tuple[float, float] | None  # its lowest and highest channel
+    seconds: tuple[float, float] | None  # its first and last step, from the start of the data
+
+    def __str__(self) -> str:
+        band = self.hertz and f"at {_span(self.hertz[0] / 1e6, self.hertz[1] / 1e6, '.8g')} MHz"
+        span = self.seconds and f"during {_span(*self.seconds, '.6g')} s"
+        return " ".join(word for word in (self.kind, band, span) if word)
+
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
@@ -19,7 +35,8 @@ class Summary:
     flagged_before: int  # by the file's own flags
     flagged_after: int
     keep: tuple[str, ...]  # the kinds of sky that were to be kept
-    keep_reason: str
+    keep_reason: str | None  # None for a method that cannot tell the sky from interference
+    kept: tuple[Kept, ...]  # what was found of them
     protected: tuple[tuple[float, float], ...]  # the protected ranges that the file's band overlaps, in Hz
     static: tuple[tuple[float, float], ...]  # likewise, the ranges that were flagged whole
     output: Path | None  # the mask file, or the file itself; None after a dry run
@@ -49,6 +66,10 @@ class Summary:
         lines = (
             f"{self.file} ({self.format}, {self.column})",
             f"{self.method}: {before:.2%} -> {after:.2%} of {self.samples:,} samples flagged, in {self.seconds:.1f} s",
+            self.keep_reason
+            and f"keeps {', '.join(self.keep) or 'only the steady continuum'} ({self.keep_reason}; --keep chooses)",
+            *(f"kept: {thing}" for thing in self.kept[:_LISTED]),
+            len(self.kept) > _LISTED and f"kept: {len(self.kept) - _LISTED} more, which --json lists",
             self.protected and f"steady lines protected: {_listed(self.protected)}",
             self.static and f"always flagged: {_listed(self.static)}",
             written,
@@ -59,5 +80,9 @@ class Summary:
 
 
 def _listed(ranges: tuple[tuple[float, float], ...]) -> str:
-    shown = ", ".join(f"{low / 1e6:.10g} to {high / 1e6:.10g} MHz" for low, high in ranges[:5])
-    return shown + (f" and {len(ranges) - 5} more" if len(ranges) > 5 else "")
+    shown = ", ".join(f"{low / 1e6:.10g} to {high / 1e6:.10g} MHz" for low, high in ranges[:_LISTED])
+    return shown + (f" and {len(ranges) - _LISTED} more" if len(ranges) > _LISTED else "")
+
+
+def _span(low: float, high: float, style: str) -> str:
+    return f"{low:{style}}" if low == high else f"{low:{style}} to {high:{style}}"

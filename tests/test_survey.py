@@ -1,6 +1,7 @@
 """The two passes over a scan, with a method and a surveyor whose results are easy to foresee."""
 
 import itertools
+import json
 import types
 
 import h5py
@@ -68,9 +69,9 @@ def expected(shape):
     return mask
 
 
-def write(path, data, windows=1):
+def write(path, data, windows=1, pairs=PAIRS):
     """`data` [baseline, pol, time, freq] in each window. The windows are stored in descending order."""
-    rows = [row for window in range(windows) for row in grid_rows(data.shape[2], PAIRS, DATA_DESC_ID=window)]
+    rows = [row for window in range(windows) for row in grid_rows(data.shape[2], pairs, DATA_DESC_ID=window)]
     write_ms(path, rows, (data.shape[3],) * windows, data.shape[1])
     stored = np.tile(data.transpose(2, 0, 3, 1).reshape(-1, data.shape[3], data.shape[1]), (windows, 1, 1))
     with tables.table(str(path), readonly=False, ack=False) as ms:
@@ -224,3 +225,29 @@ def test_blank_polarisations_share_the_detections_but_are_not_flagged_for_their_
     wanted[0, :, 3, 4] = wanted[1, :, 9] = wanted[2, 3] = True
     np.testing.assert_array_equal(by_baseline(cells(path, "FLAG"))[0], wanted)
     assert all(missing[:, 1:3].all() for _, missing in used.seen)
+
+
+def test_a_bad_antenna_is_named_and_on_request_flagged_before_the_survey(tmp_path, surveyor):
+    pairs = list(itertools.combinations(range(7), 2))
+    data, is_bad = scan(len(pairs), channels=64, steps=16), np.isin(pairs, 3).any(1)
+    data[is_bad] *= 8
+    path = write(tmp_path / "a.ms", data, pairs=pairs)
+    summary = rfijax.flag_file(path, method=Surveying(), dry_run=True)
+    assert [(antenna.number, antenna.fault) for antenna in summary.bad_antennas] == [(3, "noisy")]
+    assert "--flag_bad_antennas flags them" in str(summary)
+    for redo in (False, True):
+        summary = rfijax.flag_file(path, method=(method := Surveying()), flag_bad_antennas=True, redo=redo)
+        assert (summary.flagged_before, summary.bad_antennas) == (0, ())
+        assert "antennas flagged: 3 (noisy" in str(summary)
+        np.testing.assert_array_equal(np.reshape(cells(path, "FLAG"), (16, len(pairs), -1)).all((0, 2)), is_bad)
+        np.testing.assert_array_equal(method.seen[0][1].all((1, 2, 3)), is_bad)
+
+
+def test_the_summary_says_what_a_method_left(tmp_path):
+    data = scan(channels=64, steps=16)
+    data[..., LINE] -= 470
+    data[..., 30:40] += 20
+    summary = rfijax.flag_file(write(tmp_path / "a.ms", data), method=Threshold(), dry_run=True)
+    assert [(stretch.low, stretch.high) for stretch in summary.noisy] == [(103e6, 103.9e6)]
+    assert [(line.hertz, line.seconds) for line in summary.kept] == [((100.2e6, 100.2e6), None)]
+    assert "10 kept channels are still" in json.loads(summary.as_json())["warnings"][0]

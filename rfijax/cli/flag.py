@@ -32,6 +32,7 @@ _REPEATABLE = {
 }
 _SWITCHES = {
     "flag_impulses": "In pulsar-search data, also flag short undispersed broadband events.",
+    "flag_bad_antennas": "In visibilities, flag every baseline of the antennas that are dead or very noisy.",
     "redo": "Start from a Measurement Set's flags as they were before rfijax's last run.",
     "dry_run": "Count the flags, and write nothing but a report that is asked for.",
     "json": "Print one JSON object a file, in place of the summary.",
@@ -88,7 +89,8 @@ def _options(values: flags.FlagValues, paths: list[Path]) -> dict[str, Any]:
         "static": frequencies.parse([*values.static, *map(frequencies.read, values.static_file)], single=True),
         "memory": None if values.memory is None else resources.parse_bytes(values.memory),
         **{
-            name: values[name].value for name in ("sensitivity", "protect_hydrogen", "flag_impulses", "redo", "dry_run")
+            name: values[name].value
+            for name in ("sensitivity", "protect_hydrogen", "flag_impulses", "flag_bad_antennas", "redo", "dry_run")
         },
         **selection(values),
     }

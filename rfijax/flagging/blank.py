@@ -4,27 +4,25 @@ They enter no statistic. But to flag them would cost the whole set, in the tools
 """
 
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
+from rfijax.flagging import probes
 from rfijax.formats.observation import Block, Stack
-from rfijax.formats.placement import Divisible
 
 Blank = Mapping[int, tuple[int, ...]]  # the blank polarisations, by how many a waterfall has
 
-_PROBES = 8  # stacks, and waterfalls in each: a dead feed empties only some of them
-_STEPS = 2  # of each waterfall
+_STEPS = 2  # of each waterfall that is probed
 
 
 def find(stacks: Sequence[Stack]) -> Blank:
-    """From a few rows of `stacks`, whose places are `Divisible`. As a rule, the first probe settles it."""
+    """From a few rows of `stacks`, which have layouts. As a rule, the first probe settles it."""
     blank = {}
     for pols in sorted({stack.place.shape[1] for stack in stacks} - {1}):
         alike = [stack for stack in stacks if stack.place.shape[1] == pols]
         seen = np.zeros(pols, bool)
-        for index in _spread(len(alike)):
-            seen |= _holds_data(alike[index])
+        for stack in probes.some(alike):
+            seen |= _holds_data(stack)
             if seen.all():
                 break
         if seen.any() and not seen.all():
@@ -43,12 +41,7 @@ def spare(mask: np.ndarray, block: Block, blank: Blank) -> None:
 
 
 def _holds_data(stack: Stack) -> np.ndarray:
-    """bool [pol], from the middle of the scan."""
-    steps = stack.place.shape[2]
-    ((present, middle),) = cast(Divisible, stack.place).during([steps // 2, min(steps // 2 + _STEPS, steps)])
-    data = stack.read(middle.of(_spread(len(present)))).data
+    """bool [pol], from several waterfalls, since a dead feed empties some."""
+    place = probes.middle(stack, _STEPS)
+    data = stack.read(place.of(probes.spread(place.shape[0]))).data
     return (np.isfinite(data) & (data != 0)).any((0, 2, 3))
-
-
-def _spread(count: int) -> np.ndarray:
-    return np.unique(np.linspace(0, count - 1, _PROBES).astype(int))

@@ -1,6 +1,7 @@
 """From a block of waterfalls to its mask: static ranges, the method, and what is kept for the sky's sake."""
 
 import dataclasses
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -58,6 +59,7 @@ class Recipe:
     keeping: Keeping
     static: tuple[Range, ...] = ()
     blank: Blank = dataclasses.field(default_factory=dict)
+    bad_antennas: tuple[int, ...] = ()  # whose baselines are flagged whole
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -129,13 +131,13 @@ class Recipe:
         return frequencies.touched(freqs, self.static)
 
     def _flags(self, block: Block) -> np.ndarray | None:
-        """The block's own and the static ones, which come first so that a known transmitter enters no statistic."""
-        static = self.static_channels(block.freqs)
-        if not static.ranges:
-            return block.flags
-        return (
-            np.broadcast_to(static.channels, block.data.shape) if block.flags is None else block.flags | static.channels
-        )
+        """The block's own, and what is flagged whatever the data. That comes first, and so enters no statistic."""
+        flags = [] if block.flags is None else [block.flags]
+        if (static := self.static_channels(block.freqs)).ranges:
+            flags.append(static.channels)
+        if self.bad_antennas and block.baselines is not None:
+            flags.append(np.isin(block.baselines, self.bad_antennas).any(1).reshape(-1, 1, 1, 1))
+        return np.broadcast_to(functools.reduce(operator.or_, flags), block.data.shape) if flags else None
 
     def _detections(self, data: np.ndarray, missing: np.ndarray, context: Context) -> np.ndarray:
         """[batch, 1, time, freq]: what the method finds in any polarisation."""

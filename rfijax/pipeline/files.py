@@ -22,14 +22,14 @@ from rfijax.flagging.segments import Scan
 from rfijax.formats import Block, Observation, masks, naming, open_observation
 from rfijax.formats.naming import PathLike
 from rfijax.formats.observation import FlagStore, Update, file_errors
-from rfijax.formats.placement import Placement
-from rfijax.frequencies import Range, Ranges
+from rfijax.frequencies import Ranges
 from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
-from rfijax.pipeline import budget
-from rfijax.pipeline.lines import Lines
+from rfijax.pipeline import antennas, budget
+from rfijax.pipeline.counts import Counts
 from rfijax.pipeline.overlap import overlapping
 from rfijax.report import writing
 from rfijax.report.files import check_reading
+from rfijax.report.noise import NoiseMeter
 from rfijax.report.summary import Summary
 from rfijax.report.tally import Tally
 
@@ -45,6 +45,7 @@ def flag_file(
     protect_hydrogen: bool = True,
     static: Ranges | os.PathLike[str] = (),
     flag_impulses: bool = False,
+    flag_bad_antennas: bool = False,
     redo: bool = False,
     dry_run: bool = False,
     report: PathLike | bool = False,
@@ -66,6 +67,7 @@ def flag_file(
         protect, protect_hydrogen: where steady lines are kept, as for `rfijax.flag`.
         static: frequency ranges that are always flagged, given as `protect` is, or the `Path` of a text file of them.
         flag_impulses: in pulsar-search data, also flag short undispersed broadband events.
+        flag_bad_antennas: in visibilities, flag every baseline of the antennas that are dead or very noisy.
         redo: start from a Measurement Set's flags as they were before rfijax's last run.
         dry_run: count the flags, and write nothing but a report that is asked for.
         report: a .html, .json or .txt file; or a folder for all three; or True, for all three beside the result.
@@ -77,7 +79,7 @@ def flag_file(
         RfijaxError: the file cannot be read, or the result cannot be written.
     """
     check_reading(flag_file, progress, selection)
-    arguments.switches(flag_impulses=flag_impulses, redo=redo, dry_run=dry_run)
+    arguments.switches(flag_impulses=flag_impulses, flag_bad_antennas=flag_bad_antennas, redo=redo, dry_run=dry_run)
     sensitivity = arguments.sensitivity(sensitivity)
     output = None if output is None else arguments.place("output", output)
     report_place = None if isinstance(report, bool | np.bool_ | None) else arguments.place("report", report)
@@ -97,10 +99,10 @@ def flag_file(
             target = path if in_place else naming.placed(path, masks.mask_path(path), output)
         folder = None if output is None else target.parent
         reports = writing.targets(path, report_place, folder) if report else ()
-        settings = recipe.settings | observation.selection.given
+        settings = recipe.settings | {"flag_bad_antennas": bool(flag_bad_antennas)} | observation.selection.given
 
         flags_of, update = None, None
-        counts = _Counts(observation, recipe, Tally(observation) if reports else None, progress)
+        counts = Counts(observation, recipe, NoiseMeter(observation), Tally(observation) if reports else None, progress)
         if isinstance(observation, FlagStore) and in_place and not dry_run:
             update = stack.enter_context(
                 observation.updating({"method": recipe.method.name, **settings}, redo=bool(redo))
@@ -112,8 +114,12 @@ def flag_file(
             if not dry_run:
                 counts.write = stack.enter_context(masks.create_mask(target, observation, recipe.method.name, settings))
         counts.show()
+        amend = functools.partial(_amended, path, flags_of)
+        bad = antennas.find(observation, amend, plan.block) if flag_bad_antennas else ()
+        recipe = dataclasses.replace(recipe, bad_antennas=tuple(antenna.number for antenna in bad))
         with _explained(path, update):
-            _run(observation, scans, recipe, plan, flags_of, counts)
+            _run(observation, scans, recipe, plan, amend, counts)
+    left = counts.meter.result()
     if counts.tally:
         result = counts.tally.report()
         for destination in reports:
@@ -128,7 +134,10 @@ def flag_file(
         flagged_after=counts.after,
         keep=kept.kinds,
         keep_reason=kept.why if recipe.method.surveys or kept.impulses else None,
-        kept=counts.lines.kept(),
+        kept=counts.lines.kept(left.lines),
+        noisy=left.far,
+        bad_antennas=tuple(antenna for antenna in left.bad_antennas if antenna.number not in recipe.bad_antennas),
+        flagged_antennas=bad,
         protected=tuple(sorted(counts.protected)),
         static=tuple(sorted(counts.static)),
         output=None if dry_run else target,
@@ -136,40 +145,6 @@ def flag_file(
         reports=reports,
         seconds=round(time.perf_counter() - started, 3),
     )
-
-
-@dataclasses.dataclass
-class _Counts:
-    """Takes each block's mask: stores it, and keeps count."""
-
-    observation: Observation
-    recipe: Recipe
-    tally: Tally | None
-    progress: Callable[[int, int], None] | None
-    write: Callable[[Placement, np.ndarray], None] | None = None
-    samples: int = 0
-    before: int = 0
-    after: int = 0
-    protected: set[Range] = dataclasses.field(default_factory=set)
-    static: set[Range] = dataclasses.field(default_factory=set)
-    lines: Lines = dataclasses.field(default_factory=Lines)
-
-    def add(self, block: Block, mask: np.ndarray) -> None:
-        if self.write:
-            self.write(block.place, mask)
-        if self.tally:
-            self.tally.add(block, mask)
-        padding = mask.size - block.place.samples
-        self.samples += block.place.samples
-        self.before += 0 if block.flags is None else int(np.count_nonzero(block.flags)) - padding
-        self.after += int(np.count_nonzero(mask)) - padding
-        self.protected.update(self.recipe.protection.touched(block.freqs).ranges)
-        self.static.update(self.recipe.static_channels(block.freqs).ranges)
-        self.show()
-
-    def show(self) -> None:
-        if self.progress:
-            self.progress(self.samples, self.observation.samples)
 
 
 def _plan(observation: Observation, recipe: Recipe, memory: int | None) -> tuple[list[Scan], budget.Budget]:
@@ -183,25 +158,32 @@ def _plan(observation: Observation, recipe: Recipe, memory: int | None) -> tuple
         return scans, budget.plan(shapes, recipe.method, memory, held=observation.held_bytes, surveyed=surveyed)
 
 
+def _amended(path: Path, flags_of: Callable[[Block], np.ndarray] | None, block: Block) -> Block:
+    """`block` as it is flagged. `flags_of` gives the flags to start from, if they are not the file's present ones."""
+    with file_errors(path):
+        return as_flagged(block if flags_of is None else dataclasses.replace(block, flags=flags_of(block)))
+
+
 def _run(
     observation: Observation,
     scans: list[Scan],
     recipe: Recipe,
     plan: budget.Budget,
-    flags_of: Callable[[Block], np.ndarray] | None,
-    counts: _Counts,
+    amend: Callable[[Block], Block],
+    counts: Counts,
 ) -> None:
-    """Flags every block. `flags_of` gives the flags to start from, if they are not the file's present ones."""
-    reading = functools.partial(file_errors, observation.path)
-
-    def amend(block: Block) -> Block:
-        with reading():
-            return as_flagged(block if flags_of is None else dataclasses.replace(block, flags=flags_of(block)))
-
     with overlapping(workers=plan.workers, in_flight=plan.in_flight) as submit:
         if scans:
             sizes = Sizes(plan.block, plan.waterfall, plan.held)
-            Passes(recipe, sizes, submit, counts.add, note=counts.lines.add, amend=amend, reading=reading).run(scans)
+            Passes(
+                recipe,
+                sizes,
+                submit,
+                counts.add,
+                note=counts.lines.add,
+                amend=amend,
+                reading=functools.partial(file_errors, observation.path),
+            ).run(scans)
         else:
             for block in map(amend, observation.blocks(plan.block, plan.waterfall)):
                 submit(functools.partial(recipe.mask, block), functools.partial(counts.add, block))

@@ -1,9 +1,13 @@
 """Gathers the spectral lines that the surveys of a file found, in memory that does not grow with its length."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rfijax.formats.rows import runs
+from rfijax.frequencies import Range
 from rfijax.methods.context import Context
+from rfijax.report.noise import Stretch
 from rfijax.report.summary import Kept
 
 
@@ -23,13 +27,20 @@ class Lines:
             band = float(context.freqs[run].min()), float(context.freqs[run].max())
             self._join(band, (first, last))
 
-    def kept(self) -> tuple[Kept, ...]:
-        found = sorted(self._seen.items())
-        return tuple(Kept("line", band, (first - self._start, last - self._start)) for band, (first, last) in found)
+    def kept(self, bright: Iterable[Stretch]) -> tuple[Kept, ...]:
+        """With the `bright` narrow and steady features that the mask left, if no survey named them."""
+        found = {band: (first - self._start, last - self._start) for band, (first, last) in self._seen.items()}
+        others = {(stretch.low, stretch.high) for stretch in bright if stretch.unit == "Hz"}
+        others = {band for band in others if not any(_overlap(band, line) for line in found)}
+        return tuple(Kept("line", band, found.get(band)) for band in sorted({*found, *others}))
 
     def _join(self, band: tuple[float, float], span: tuple[float, float]) -> None:
         """Lines that overlap in frequency are one."""
-        for other in [other for other in self._seen if other[0] <= band[1] and band[0] <= other[1]]:
+        for other in [other for other in self._seen if _overlap(band, other)]:
             times = self._seen.pop(other)
             band, span = (min(band[0], other[0]), max(band[1], other[1])), (min(*span, *times), max(*span, *times))
         self._seen[band] = span
+
+
+def _overlap(first: Range, second: Range) -> bool:
+    return first[0] <= second[1] and second[0] <= first[1]

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 
 from rfijax.arguments import printable
+from rfijax.report.antennas import BadAntenna
+from rfijax.report.noise import Left, Stretch, listed
 
 _LISTED = 5
 
@@ -37,6 +39,9 @@ class Summary:
     keep: tuple[str, ...]  # the kinds of sky that were to be kept
     keep_reason: str | None  # None for a method that cannot tell the sky from interference
     kept: tuple[Kept, ...]  # what was found of them
+    noisy: tuple[Stretch, ...]  # kept channels that are still far above the noise, the worst first
+    bad_antennas: tuple[BadAntenna, ...]  # dead or very noisy, and not flagged for it
+    flagged_antennas: tuple[BadAntenna, ...]  # those that were
     protected: tuple[tuple[float, float], ...]  # the protected ranges that the file's band overlaps, in Hz
     static: tuple[tuple[float, float], ...]  # likewise, the ranges that were flagged whole
     output: Path | None  # the mask file, or the file itself; None after a dry run
@@ -52,8 +57,14 @@ class Summary:
             return "more than half of the data is flagged, as it already was"
         return "more than half of the data is flagged; look at the mask, and consider a lower sensitivity"
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """`warning`, and what flagging has left."""
+        antennas = (f"{text}; --flag_bad_antennas flags them" for text in Left(bad_antennas=self.bad_antennas).warnings)
+        return *filter(None, [self.warning]), *Left(far=self.noisy).warnings, *antennas
+
     def as_json(self) -> str:
-        return json.dumps({**dataclasses.asdict(self), "warning": self.warning}, default=str)
+        return json.dumps({**dataclasses.asdict(self), "warning": self.warning, "warnings": self.warnings}, default=str)
 
     def __str__(self) -> str:
         if self.output is None:
@@ -72,9 +83,10 @@ class Summary:
             len(self.kept) > _LISTED and f"kept: {len(self.kept) - _LISTED} more, which --json lists",
             self.protected and f"steady lines protected: {_listed(self.protected)}",
             self.static and f"always flagged: {_listed(self.static)}",
+            self.flagged_antennas and f"antennas flagged: {listed(self.flagged_antennas)}",
             written,
             self.reports and f"report: {', '.join(map(str, self.reports))}",
-            self.warning and f"warning: {self.warning}",
+            *(f"warning: {text}" for text in self.warnings),
         )
         return "\n  ".join(printable(line) for line in lines if line)
 

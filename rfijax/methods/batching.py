@@ -3,9 +3,9 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -21,6 +21,8 @@ _CHUNK = 2**17, 2**25
 _ONE_CORE = 2**22  # cells in the largest waterfall that one core computes alone
 _TIGHT_HEAP = 2**26  # bytes
 _turns = itertools.count()  # across calls, so that calls of one chunk each still go round the devices
+
+Result = TypeVar("Result")
 
 # Takes data and missing [batch, pol, time, freq], and the device to work on. Gives [batch, 1, time, freq].
 ChunkFunction = Callable[[np.ndarray, np.ndarray, jax.Device], ArrayLike]
@@ -67,6 +69,39 @@ def map_chunks(
     samples: tuple[int, int] = _CHUNK,
 ) -> np.ndarray:
     """What `function` gives for `data` [batch, pol, time, freq], padded with missing samples to a `multiple`."""
+    count, _, times, channels = data.shape
+    mask: np.ndarray = np.empty((count, 1, times, channels), dtype)
+
+    def run(part: slice, chunk: list[np.ndarray], device: jax.Device) -> None:
+        mask[part] = np.asarray(function(chunk[0], chunk[1], device))[: count - part.start, :, :times, :channels]
+
+    list(_in_threads(run, data, missing, multiple, samples))
+    return mask
+
+
+def each_chunk(
+    function: Callable[..., Any], data: np.ndarray, missing: np.ndarray, values: np.ndarray, *, multiple: int
+) -> Iterator[tuple[slice, Any]]:
+    """Each chunk's place in the batch, and the arrays that `function(data, missing, values)` gives for it, in order.
+
+    `values` [batch] has a number for each waterfall. The results keep their padding, but for that of the batch.
+    """
+
+    def run(part: slice, chunk: list[np.ndarray], device: jax.Device) -> tuple[slice, Any]:
+        results = function(*jax.device_put((*chunk, padded(values[part], chunk[0].shape[:1], 0)), device))
+        return part, jax.tree.map(lambda result: np.asarray(result)[: len(data) - part.start], results)
+
+    return _in_threads(run, data, missing, multiple, _CHUNK)
+
+
+def _in_threads(
+    work: Callable[[slice, list[np.ndarray], jax.Device], Result],
+    data: np.ndarray,
+    missing: np.ndarray,
+    multiple: int,
+    samples: tuple[int, int],
+) -> Iterator[Result]:
+    """`work` on each padded chunk of `data` and `missing`, in order."""
     runtime.claim_jax()
     count, pols, times, channels = data.shape
     shape = (pols, padded_size(times, multiple), padded_size(channels, multiple))
@@ -75,17 +110,17 @@ def map_chunks(
     size = max(samples[not on_cpu] // math.prod(shape), 1)
     if not on_cpu:
         size = min(size, bucket(-(-count // len(devices))))
-    mask: np.ndarray = np.empty((count, 1, times, channels), dtype)
 
     # Taking pages back is slow, so the heap is kept tight only within a file's budget.
     growth = _TIGHT_HEAP if IN_FLIGHT.get(None) else resources.memory() // 4
 
-    def run(start: int) -> None:
+    def run(start: int) -> Result:
         part, device = slice(start, start + size), devices[next(_turns) % len(devices)]
-        chunk = padded(data[part], (size, *shape), 0), padded(missing[part], (size, *shape), True)
-        mask[part] = np.asarray(function(*chunk, device))[: count - start, :, :times, :channels]
+        chunk = [padded(data[part], (size, *shape), 0), padded(missing[part], (size, *shape), True)]
+        result = work(part, chunk, device)
         if math.prod(shape) > _CHUNK[0] or not start:
             heap.tidy(growth)
+        return result
 
     # Two threads a device let one chunk's transfers overlap another's work. Two a core fill the waits between XLA's own
     # threads, which matter only in a small chunk.
@@ -93,8 +128,7 @@ def map_chunks(
     if on_cpu:
         threads = min(threads, max(IN_FLIGHT.get() // (size * math.prod(shape)), 1))
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(run, range(0, count, size)))
-    return mask
+        yield from pool.map(run, range(0, count, size))
 
 
 def padded(array: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:

@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.optimizer = "muon"
     config.learning_rate = 3e-3
     config.clip_norm = 1.0
-    config.easy_loss = 0.1  # or a few crowded or ambiguous scans drown what the many others teach
+    config.easy_loss = 0.2  # or a few crowded or ambiguous scans drown what the many others teach
     config.schedule = "cosine"
     config.warmup = 0.01
     config.eval_examples = 30  # scans of each shape

@@ -79,7 +79,8 @@ class ArraySurveyor:
         total = inputs.Summary(_ending(counts, channels), _ending(moments, channels), _ending(planes, steps, channels))
         known = [np.full(n, np.nan) if c.freqs is None else c.freqs for c, n in zip(contexts, widths, strict=True)]
         logs = (_ending(x, channels) for x in inputs.band_logs(np.concatenate(known)))
-        odds, notes, lines = jax.device_get(_read(self.network, self.variables, total, *logs))
+        keep_bursts = np.float32(_keeps_bursts(contexts[0]))
+        odds, notes, lines = jax.device_get(_read(self.network, self.variables, total, *logs, keep_bursts))
         lines = (lines > 0) & (total.counts[0] > 0)
         for start, width in zip(np.cumsum([0, *widths]), widths, strict=False):
             own, size = slice(start, start + width), _padded_size(width)
@@ -91,6 +92,11 @@ class ArraySurveyor:
 def load(path: Path = WEIGHTS) -> ArraySurveyor:
     model = saved.load(path)
     return ArraySurveyor(Survey(**model.settings), jax.tree.map(jnp.asarray, dict(model.arrays)))
+
+
+def _keeps_bursts(context: Context) -> bool:
+    """Whether a source in the field may flare. In an interferometer's long dumps, a pulse is a short burst."""
+    return "bursts" in context.keep or (context.keep_was_asked and "pulses" in context.keep)
 
 
 def _fringe_turns(context: Context, baselines: int) -> np.ndarray:
@@ -117,18 +123,18 @@ def _ending(array: np.ndarray, *sizes: int) -> np.ndarray:
     return batching.padded(array, (*array.shape[: -len(sizes)], *sizes), 0)
 
 
-@functools.partial(batching.jit, static_argnums=())
+@functools.partial(batching.jit, static_argnums=(), wide=True)
 def _summaries(data: jax.Array, missing: jax.Array, turns: jax.Array) -> inputs.Summary:
     return jax.vmap(inputs.summary)(jax.vmap(baseline.measure)(data, missing), turns)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _read(network: Survey, variables: Variables, total: inputs.Summary, *band_logs: jax.Array) -> Reading:
-    array = jax.tree.map(lambda x: x[None], inputs.array_inputs(total, *band_logs))
+def _read(network: Survey, variables: Variables, total: inputs.Summary, *context: jax.Array) -> Reading:
+    array = jax.tree.map(lambda x: x[None], inputs.array_inputs(total, *context))
     return jax.tree.map(lambda x: x[0], network.apply(variables, array, method=Survey.read))
 
 
-@functools.partial(batching.jit, static_argnums=(0,))
+@functools.partial(batching.jit, static_argnums=(0,), wide=True)
 def _decisions(
     network: Survey,
     data: jax.Array,

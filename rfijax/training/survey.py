@@ -11,6 +11,7 @@ import numpy as np
 import optax
 
 from rfijax import resources
+from rfijax.kernels.fusion import WIDE_VECTORS
 from rfijax.models.survey import inputs
 from rfijax.models.survey.network import PATCH, Survey
 from rfijax.training import steps, survey_examples
@@ -42,7 +43,8 @@ class SurveyEngine:
         tx = steps.optimizer(config)
         self.initial_state = jax.jit(functools.partial(_initial_state, model, tx, config.seed, start))
         self.all_finite = jax.jit(steps.all_finite)
-        self._train = jax.jit(functools.partial(_train_step, model, tx, config.easy_loss), donate_argnums=0)
+        step = functools.partial(_train_step, model, tx, config.easy_loss)
+        self._train = jax.jit(step, donate_argnums=0, compiler_options=WIDE_VECTORS)
         self._eval = jax.jit(functools.partial(_eval_step, model))
 
     def abstract_state(self) -> State:
@@ -105,7 +107,7 @@ def _loss(model: Survey, variables: Variables, example: Example) -> tuple[jax.Ar
     worth = 1 + _LINE_WEIGHT * jnp.minimum(line_sigmas, 1)[:, :, None]
     if_flagged = known * jnp.maximum(1 - harm, 0) * worth
     # The harm has no limit. Counted in full, the mere chance of a bright sample would flag everything.
-    if_kept = jnp.minimum(harm - 1, 2 + jnp.log(jnp.maximum(harm, 1)) / 2).clip(0)
+    if_kept = jnp.minimum(harm - 1, 2 + 0.7 * jnp.log(jnp.maximum(harm, 1))).clip(0)
     samples = (if_flagged + if_kept) * jax.nn.softplus(odds) - if_kept * odds
     lines = (is_line != UNKNOWN) * (1 + 2 * is_line) * optax.sigmoid_binary_cross_entropy(line_odds, is_line.clip(0))
     return samples.sum() / jnp.maximum(known.sum(), 1) + _LINE_LOSS * lines.mean(), odds[0]

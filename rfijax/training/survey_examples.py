@@ -1,15 +1,18 @@
 """Simulated scans as the survey's training examples. Each is a pure function of the seed and its place."""
 
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from rfijax.kernels.fusion import WIDE_VECTORS
 from rfijax.models.survey import baseline, inputs
 from rfijax.models.survey.inputs import ArrayInputs
 from rfijax.simulate.observatory import sky, telescope, transmitters
 from rfijax.simulate.observatory.draws import Random, chance, log_uniform, sometimes
-from rfijax.simulate.observatory.scan import Scan, Visibilities, observe
+from rfijax.simulate.observatory.scan import Role, Scan, Visibilities, observe
 
 BASELINES = 8  # of each scan, that are kept to train on
 UNKNOWN = -1.0  # in place of a label
@@ -52,7 +55,8 @@ def round_of(seed: int, index: int) -> list[Example]:
 
 
 def example(rng: Random, shape: Shape) -> Example:
-    scan, pairs, pols = random_scan(rng, shape)
+    keep_bursts = chance(rng, 0.15)
+    scan, pairs, pols = random_scan(rng, shape, keep_bursts=keep_bursts)
     setup = scan.setup
     seen = observe(scan, pairs, pols, rng)
     missing = _losses(rng, seen)
@@ -69,13 +73,16 @@ def example(rng: Random, shape: Shape) -> Example:
         return np.moveaxis(x.reshape(*x.shape[:-1], shape.windows, -1), -2, 1)
 
     measured = jax.device_get(
-        [_measured(*one) for one in zip(by_window(padded(seen.data, 0)), by_window(padded(missing, True)), turns, strict=True)]
+        [
+            _measured(*one)
+            for one in zip(by_window(padded(seen.data, 0)), by_window(padded(missing, True)), turns, strict=True)
+        ]
     )
     summaries, own = zip(*measured, strict=True)
     total = inputs.Summary(*(np.concatenate(sum(parts), -1) for parts in zip(*summaries, strict=True)))
     freqs = np.full(shape.windows * shape.channels, np.nan)
     freqs[: setup.channels] = setup.freqs if has_freqs else np.nan
-    array = jax.device_get(_array_inputs(total, *inputs.band_logs(freqs)))
+    array = jax.device_get(_array_inputs(total, *inputs.band_logs(freqs), np.float32(keep_bursts)))
 
     chosen = np.resize(rng.permutation(len(pairs)), BASELINES)
     harm = np.where(missing[chosen].all(1), UNKNOWN, _harm(seen.error[chosen], seen.noise))
@@ -92,7 +99,7 @@ def example(rng: Random, shape: Shape) -> Example:
     return jax.tree.map(lambda x: x.astype(np.float16), found)
 
 
-def random_scan(rng: Random, shape: Shape) -> tuple[Scan, np.ndarray, int]:
+def random_scan(rng: Random, shape: Shape, *, keep_bursts: bool = False) -> tuple[Scan, np.ndarray, int]:
     """A scan that fits in `shape`, some of its baselines [baseline, 2], and its number of polarisations."""
     steps = rng.integers(shape.steps - 15 if shape.steps > 16 else 2, shape.steps + 1)
     is_cut = shape.windows == 1 and chance(rng, 0.4)
@@ -101,11 +108,14 @@ def random_scan(rng: Random, shape: Shape) -> tuple[Scan, np.ndarray, int]:
     setup = telescope.random_setup(
         rng, antennas=antennas, steps=int(steps), windows=shape.windows, channels=channels or shape.channels
     )
-    emitters = *sky.random_sky(setup, rng), *transmitters.random_transmitters(setup, rng)
+    emitters = [*sky.random_sky(setup, rng), *transmitters.random_transmitters(setup, rng)]
+    if chance(rng, 0.7 if keep_bursts else 0.02):
+        burst = sky.random_burst(setup, rng)
+        emitters.append(burst if keep_bursts else dataclasses.replace(burst, role=Role.INTERFERENCE))
     pairs = rng.permutation(np.stack(np.triu_indices(antennas, 1), 1))
     count = 1 if chance(rng, 0.12) else round(log_uniform(rng, 3 if chance(rng, 0.4) else 12, shape.most_baselines))
     pols = rng.choice([1, 2, 4], p=[0.15, 0.4, 0.45])
-    return Scan(setup, telescope.random_receivers(setup, rng), emitters), pairs[:count], int(pols)
+    return Scan(setup, telescope.random_receivers(setup, rng), tuple(emitters)), pairs[:count], int(pols)
 
 
 def _harm(error: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -144,7 +154,7 @@ def _losses(rng: Random, seen: Visibilities) -> np.ndarray:
     return lost | is_dead | np.zeros(channels, bool)
 
 
-@jax.jit
+@functools.partial(jax.jit, compiler_options=WIDE_VECTORS)
 def _measured(data: jax.Array, missing: jax.Array, turns: jax.Array) -> tuple[inputs.Summary, jax.Array]:
     """For each window of one baseline [window, pol, time, freq]."""
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rfijax.kernels.fusion import added, stored
+from rfijax.kernels.ranks import count
 from rfijax.kernels.windows import pad_axis
 
 SPECTRA = 18  # nine measures, each for the stronger and for the weaker half of the polarisations
@@ -19,10 +20,8 @@ _EULER = 0.5772  # the logarithm of an exponential variate falls short of that o
 _BORROWED = 16  # samples' worth of the neighbouring channels' noise that steadies each channel's own estimate
 _NEIGHBOURHOOD = 17  # channels that lend it
 _SUDDEN = 10.0  # a sample beside a step of this many times the usual power counts half in the steady measures
-_SLOW_STEPS = 4  # dumps that are summed to show a slow fringe
 _LARGEST = 1e7  # times the usual sample. Larger ones are cut down, so that their fourth powers fit float32.
 _TINY = 1e-14  # as a power: the least noise that float32 can resolve
-_PROBE_STRIDE = 13  # samples; odd, so that it fits no pattern of flagged channels
 _CROSS_HAND_ODDS = 0.7  # the middle two of four products are taken as the weaker unless the data say otherwise
 
 
@@ -46,7 +45,7 @@ class _Complex(NamedTuple):
 
 
 def measure(data: jax.Array, missing: jax.Array) -> Measures:
-    """The measures of complex [pol, time, freq], whose dumps number a multiple of four."""
+    """The measures of complex [pol, time, freq], whose dumps number a multiple of 16."""
     ratios, steps, planes = jax.vmap(_polarisation)(data, ~missing)
     usable = steps > 0
     counted = (~missing & usable[:, None]).astype(jnp.float32)
@@ -77,21 +76,23 @@ def _polarisation(data: jax.Array, valid: jax.Array) -> tuple[jax.Array, jax.Arr
     log_steps, pairs = _log_sum(step_power)
     usual_step = jnp.where(pairs > 0, jnp.exp(log_steps / jnp.maximum(pairs, 1) + _EULER), noise)
 
-    sudden = jnp.maximum(step_power, _previous(step_power, 0)) / (_SUDDEN * jnp.maximum(usual_step, noise))
-    weight = stored(valid / (1 + jnp.square(jnp.minimum(sudden, 1e3))))
-    total, samples = jnp.maximum(weight.sum(0), 1e-9), valid.sum(0, dtype=jnp.float32)
-    mean = _Complex(*((weight * x).sum(0) / total for x in value))
+    limit = _SUDDEN * jnp.maximum(usual_step, noise)
+    sudden = jnp.minimum(jnp.maximum(step_power, _previous(step_power, 0)), 1e3 * limit) / limit
+    weight = stored(valid / (1 + sudden * sudden))
+    total, samples = jnp.maximum(_over_time(weight), 1e-9), _over_time(valid)
+    mean = _Complex(*(_over_time(weight * x) / total for x in value))
     departure = _Complex(*(jnp.where(valid, x - level, 0) for x, level in zip(value, mean, strict=True)))
-    calm = _Complex(*(stored(weight * x) for x in departure))
 
     freedom = jnp.maximum(samples - 1, 1)
-    calm_scatter = (weight * departure.power).sum(0) / total * samples / freedom
-    slow = _Complex(*(added(x[i::_SLOW_STEPS] for i in range(_SLOW_STEPS)) for x in calm))
-    ramp = jnp.arange(len(data))[:, None] - (valid * jnp.arange(len(data))[:, None]).sum(0) / jnp.maximum(samples, 1)
-    trend = _Complex(*((ramp * x).sum(0) for x in calm)).power / jnp.maximum((weight * ramp * ramp).sum(0), 1e-9)
+    calm_scatter = _over_time(weight * departure.power) / total * samples / freedom
+    # The sums of a few dumps each show a slow fringe, and their trend a slower one.
+    slow, slow_weight = _Complex(*(_in_fours(weight * x) for x in departure)), _in_fours(weight)
+    ramp = jnp.arange(len(slow_weight))[:, None]
+    ramp -= _over_time(slow_weight * ramp) / total
+    trend = _Complex(*(_over_time(ramp * x) for x in slow)).power / (_over_time(slow_weight * ramp * ramp) + 1e-3)
     # Each is summed over the dumps in phase, so noise alone gives about 1.
     coherent = [total * mean.power, trend, *(total * _sharpness(mean, samples > 0, spacing) for spacing in (1, 5))]
-    scatters = [calm_scatter, departure.power.sum(0) / freedom, usual_step, slow.power.sum(0) / total]
+    scatters = [calm_scatter, _over_time(departure.power) / freedom, usual_step, _over_time(slow.power) / total]
     usable = (samples > 1) & (measured_noise > 0)
     typical_noise = jnp.exp(jnp.where(usable, jnp.log(noise), 0).sum() / jnp.maximum(usable.sum(), 1))
     ratios = [noise / typical_noise, *(1 + x / noise for x in coherent), *(0.1 + x / noise for x in scatters)]
@@ -105,12 +106,11 @@ def _polarisation(data: jax.Array, valid: jax.Array) -> tuple[jax.Array, jax.Arr
 
 def _normalised(data: jax.Array, valid: jax.Array) -> _Complex:
     """`data` over its usual size, and 0 where it is not `valid`."""
-    probes = jnp.where(valid, jnp.abs(data.real) / 2 + jnp.abs(data.imag) / 2, 0).ravel()[::_PROBE_STRIDE]
-    log_sum, count = _log_sum(probes)
-    scale = jnp.exp(-log_sum / jnp.maximum(count, 1))
-    return _Complex(
-        *(stored(jnp.where(valid, (x * scale).clip(-_LARGEST, _LARGEST), 0)) for x in (data.real, data.imag))
-    )
+    parts = [stored(jnp.where(valid, x, 0)) for x in (data.real, data.imag)]
+    sizes = _in_fours(jnp.abs(parts[0]) / 8 + jnp.abs(parts[1]) / 8)
+    log_sum = jnp.log(jnp.where(sizes > 0, sizes, 1)).sum()
+    scale = jnp.exp(-log_sum / jnp.maximum(count(sizes > 0).sum(), 1))
+    return _Complex(*((x * scale).clip(-_LARGEST, _LARGEST) for x in parts))
 
 
 def _noise(step: _Complex, paired: jax.Array) -> jax.Array:
@@ -118,8 +118,8 @@ def _noise(step: _Complex, paired: jax.Array) -> jax.Array:
     mixed = _Complex(*(_next(x, 1) - x for x in step)).power / 4
     sums = jnp.stack(_log_sum(jnp.where(paired & _next(paired, 1), mixed, 0)))
     near, far = sums + _previous(sums, 1), _window_sum(sums, _NEIGHBOURHOOD)
-    log_sum, count = near + far * _BORROWED / jnp.maximum(far[1], _BORROWED)
-    return jnp.where(count > 0, jnp.exp(log_sum / jnp.maximum(count, 1) + _EULER), 0)
+    log_sum, number = near + far * _BORROWED / jnp.maximum(far[1], _BORROWED)
+    return jnp.where(number > 0, jnp.exp(log_sum / jnp.maximum(number, 1) + _EULER), 0)
 
 
 def _sharpness(mean: _Complex, live: jax.Array, spacing: int) -> jax.Array:
@@ -147,13 +147,23 @@ def _halves(sky: jax.Array, usable: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def _pooled(ratios: jax.Array, chosen: jax.Array) -> jax.Array:
     """The logarithm of the mean of `ratios` [pol, measure, freq] over the `chosen` [pol, freq]; 0 of none."""
-    count = chosen.sum(0)
-    return jnp.where(count > 0, jnp.log(jnp.where(chosen[:, None], ratios, 0).sum(0) / count), 0)
+    number = chosen.sum(0)
+    return jnp.where(number > 0, jnp.log(jnp.where(chosen[:, None], ratios, 0).sum(0) / number), 0)
 
 
 def _log_sum(powers: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The sum of the logarithms of the positive `powers` along the first axis, and their number."""
-    return jnp.log(jnp.where(powers > 0, powers, 1)).sum(0), (powers > 0).sum(0, dtype=jnp.float32)
+    """The sum of the logarithms of the positive `powers` [time, freq] over time, and their number."""
+    return _over_time(jnp.log(jnp.where(powers > 0, powers, 1))), _over_time(powers > 0)
+
+
+def _over_time(x: jax.Array) -> jax.Array:
+    """The sum of `x` [time, freq]. Its first step is fused with whatever computes `x`, which a reduction's is not."""
+    return _in_fours(x.astype(jnp.float32)).sum(0)
+
+
+def _in_fours(x: jax.Array) -> jax.Array:
+    """The sums of each four dumps."""
+    return stored(added(jnp.unstack(x.reshape(-1, 4, x.shape[1]), axis=1)))
 
 
 def _unit(x: jax.Array) -> jax.Array:

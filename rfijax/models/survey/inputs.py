@@ -17,7 +17,7 @@ from rfijax.models.survey.baseline import PLANES, SPECTRA, Measures, band_floor
 
 BASELINE_DEPTH = 2 * SPECTRA + 5
 PLANE_DEPTH = 2 * PLANES + 1
-COLUMN_DEPTH = 8 * SPECTRA + 6 * PLANES + 9
+COLUMN_DEPTH = 8 * SPECTRA + 6 * PLANES + 10
 
 _LOG_UNIT = 0.4  # brings logarithms of power ratios to a size of about 1
 _STRONGEST = 1e5  # a plane's value on one baseline, beyond which it tells nothing more
@@ -78,8 +78,8 @@ def baseline_inputs(measures: Measures, turns: jax.Array) -> jax.Array:
     return stored(jnp.where(live, rows, 0)).T
 
 
-def array_inputs(total: Summary, log_freq: jax.Array, log_width: jax.Array) -> ArrayInputs:
-    """From the sum over baselines, with the windows side by side, and from `band_logs`."""
+def array_inputs(total: Summary, log_freq: jax.Array, log_width: jax.Array, keep_bursts: jax.Array) -> ArrayInputs:
+    """From the sum over baselines, with the windows side by side, and from `band_logs`. `keep_bursts` is 0 or 1."""
     baselines, steps, pols, known, length, length_squared = total.counts
     live, number = baselines > 0, jnp.maximum(baselines, 1)
     mean, square, high, low, with_length = total.moments / number
@@ -103,7 +103,7 @@ def array_inputs(total: Summary, log_freq: jax.Array, log_width: jax.Array) -> A
     ]
     planes, over_time = _planes(total.planes, pols / number)
     facts = [1, jnp.log(number / 8), jnp.log(steps / number / 16), pols / number / 2 - 1, known / number]
-    facts += [length, length_spread, log_freq, log_width]
+    facts += [length, length_spread, log_freq, log_width, keep_bursts]
     columns = jnp.where(live, jnp.concatenate([*spectra, over_time, _rows(facts, live)]), 0)
     return ArrayInputs(stored(columns).T, planes)
 

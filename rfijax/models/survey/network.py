@@ -3,6 +3,7 @@
 Its odds are those of harm: that keeping a sample would add more noise to the image than losing it does.
 """
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -16,7 +17,7 @@ from rfijax.models.survey.inputs import PLANE_DEPTH, ArrayInputs
 PATCH = 4  # the side of the squares in which the array's waterfalls are read
 
 _NOTES = 24  # features of each channel that the array passes to its baselines
-_KINDS = 2  # of interference that may share a channel, such as a steady carrier and a passing satellite
+_KINDS = 2  # of changing interference that may share a channel with steady interference, and with each other
 _POOL = 4  # channels that merge at each level of a U-Net
 _START = -2.0  # log odds before training: most data is clean
 
@@ -37,7 +38,7 @@ class Survey(nn.Module):
         self.to_lines, self.to_notes = _Dense(1), _Dense(_NOTES)
         self.waterfall = _Waterfall(2 * self.width // 3)
         self.own = _UNet(2 * self.width // 3, levels=2)
-        self.to_offsets = _Dense(_KINDS)
+        self.to_offsets = _Dense(_KINDS + 1)
 
     def __call__(self, array: ArrayInputs, baselines: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Log odds of harm [batch, baseline, time, freq] and of lines [batch, freq], as training needs them.
@@ -46,7 +47,7 @@ class Survey(nn.Module):
         """
         reading = self.read(array)
         notes = reading.notes.reshape(len(baselines), 1, *baselines.shape[2:4], -1)
-        offsets = self.weigh(baselines, notes).reshape(*baselines.shape[:2], -1, _KINDS)
+        offsets = self.weigh(baselines, notes).reshape(*baselines.shape[:2], -1, _KINDS + 1)
         return combined(reading.odds[:, None], offsets), reading.lines
 
     def read(self, array: ArrayInputs) -> Reading:
@@ -56,16 +57,20 @@ class Survey(nn.Module):
         return Reading(self.waterfall(array.planes, notes), notes, self.to_lines(features)[..., 0] + _START)
 
     def weigh(self, baselines: jax.Array, notes: jax.Array) -> jax.Array:
-        """[..., freq, kind]: how far each of `baselines` [..., freq, depth] lies above the usual one, in log odds."""
+        """[..., freq, kind + 1]: how far each of `baselines` [..., freq, depth] lies above the usual one, in log odds.
+
+        The last is the odds of steady interference, which needs no waterfall.
+        """
         leading = baselines.shape[:-1]
         x = jnp.concatenate([baselines, jnp.broadcast_to(notes, (*leading, _NOTES))], -1)
-        return self.to_offsets(self.own(x.reshape(-1, 1, *x.shape[-2:]))).reshape(*leading, _KINDS)
+        return self.to_offsets(self.own(x.reshape(-1, 1, *x.shape[-2:]))).reshape(*leading, -1)
 
 
 def combined(odds: jax.Array, offsets: jax.Array) -> jax.Array:
-    """[..., time, freq] from the array's `odds` [..., kind, time, freq] and baselines' `offsets` [..., freq, kind]."""
-    first, second = (odds[..., kind, :, :] + offsets[..., None, :, kind] for kind in range(_KINDS))
-    return jnp.maximum(first, second)
+    """[..., time, freq] from the array's `odds` [..., kind, time, freq] and baselines' `offsets` from `weigh`."""
+    *changing, steady = jnp.unstack(stored(jnp.moveaxis(offsets, -1, 0))[..., None, :])
+    kinds = (kind + offset for kind, offset in zip(jnp.unstack(odds, axis=-3), changing, strict=True))
+    return functools.reduce(jnp.maximum, kinds, steady + _START)
 
 
 class _Waterfall(nn.Module):

@@ -1,5 +1,7 @@
 """What a flagger must keep: continuum sources, diffuse emission, the Sun in the sidelobes, and spectral lines."""
 
+import dataclasses
+
 import numpy as np
 
 from rfijax.simulate.observatory.draws import Random, chance, curves, flat_top, gaussian, log_uniform, sometimes
@@ -51,18 +53,32 @@ def random_sky(setup: Setup, rng: Random) -> list[Emitter]:
     for _ in range(rng.integers(2, 7) if is_wide else rng.integers(4)):
         sigmas, size = brightest * log_uniform(rng, 0.15, 1), _size(setup, rng, 0.35)
         polarised = rng.normal(0, 0.15 if is_wide else 0.04) * np.exp(2j * np.pi * rng.random())
-        sources.append(
-            continuum(setup, sigmas, _offset(setup, rng), index=rng.uniform(-2.5, 0), polarised=polarised, size=size)
+        source = continuum(
+            setup, sigmas, _offset(setup, rng), index=rng.uniform(-2.5, 0), polarised=polarised, size=size
         )
+        # The beam turns or drifts over the field, slowly.
+        beam = sometimes(rng, 0.4, 0.02, 0.4) * curves(rng, (), setup.steps, log_uniform(rng, 100, 1000))
+        sources.append(dataclasses.replace(source, sigmas=source.sigmas * np.exp(beam)[:, None]))
     if chance(rng, 0.07):
         sun = rng.uniform(-1, 1), rng.uniform(-0.5, 0.5)
         sources.append(continuum(setup, log_uniform(rng, 0.3, 10), sun, index=1, polarised=0.4, size=2e-3))
     return sources + _random_lines(setup, rng, centre)
 
 
+def random_burst(setup: Setup, rng: Random) -> Emitter:
+    """A source in the field that flares: for a dump or for much of the scan, over a fifth of the band or more."""
+    step, channel = np.arange(setup.steps)[:, None], np.linspace(0, 1, setup.channels)
+    duration = log_uniform(rng, 0.8, max(setup.steps / 1.5, 2))
+    lag = (step - rng.uniform(0, setup.steps)) / duration + rng.uniform(-0.5, 2) * chance(rng, 0.4) * (channel - 0.5)
+    in_time = gaussian(np.where(lag > 0, lag / log_uniform(rng, 1, 4), lag))
+    in_freq = gaussian((channel - rng.random()) / log_uniform(rng, 0.2, 5))
+    source = continuum(setup, 1, _offset(setup, rng), polarised=rng.random() ** 2 * 1j)
+    return dataclasses.replace(source, sigmas=log_uniform(rng, 0.5, 300) * in_time * in_freq)
+
+
 def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]:
     """Galaxies, masers, clouds that the array resolves, and absorption of the `background` at the centre."""
-    widest = min(_WIDEST_LINE / LIGHT * setup.freqs.mean() / setup.channel_width, setup.channels / 3)  # channels
+    widest = min(_WIDEST_LINE / LIGHT * setup.freqs.mean() / setup.channel_width, setup.channels / 2)  # channels
     is_low = setup.freqs.mean() < _BRIGHT_LINES_FROM
     if widest < 2 or not setup.tracks or not chance(rng, 0.15 if is_low else 0.65):
         return []
@@ -77,6 +93,8 @@ def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]
         if width > 6 and chance(rng, 0.5):
             horns = 1 + rng.uniform(0, 4) * np.minimum(x * x, 0.25)
             profile = flat_top(x, rng.uniform(5, 20)) * horns * np.exp(0.1 * curves(rng, (), len(x), width / 3))
+        if width < 2 and chance(rng, 0.25):
+            profile = np.sinc(x * width)  # a lag correlator rings
         if background > 1 and chance(rng, 0.25):
             lines.append(line(setup, -background * log_uniform(rng, 0.02, 0.95) * profile))
             continue

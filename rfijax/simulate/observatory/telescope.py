@@ -58,6 +58,8 @@ def random_receivers(setup: Setup, rng: Random) -> Receivers:
     antennas, channels = len(setup.positions), setup.channels
     power = _shared_bandpass(setup, rng)
     noise = np.exp(sometimes(rng, 0.6, 0.02, 0.3) * curves(rng, (), channels, channels * log_uniform(rng, 0.15, 2)))
+    steps = rng.normal(0, sometimes(rng, 0.5, 0.02, 0.3), setup.windows)  # windows may lie far apart
+    noise = noise * np.exp(steps).repeat(channels // setup.windows)
     if chance(rng, 0.18):
         bandpass, noise = np.ones((antennas, 2, channels)), noise / power.clip(0.1)
     else:
@@ -68,9 +70,12 @@ def random_receivers(setup: Setup, rng: Random) -> Receivers:
     period = log_uniform(rng, 5, 300)  # dumps
     phase = sometimes(rng, 0.6, 1e-3, 0.5) * curves(rng, (antennas,), setup.steps, period)
     amplitude = sometimes(rng, 0.5, 1e-3, 0.04) * curves(rng, (antennas,), setup.steps, log_uniform(rng, 8, 300))
+    # Antennas differ in size, and some see no sky at all.
+    amplitude = amplitude + rng.normal(0, log_uniform(rng, 0.01, 0.4), (antennas, 1))
+    is_alive = rng.random((antennas, 1)) > sometimes(rng, 0.15, 0.02, 0.15)
     return Receivers(
         bandpass=bandpass,
-        drift=np.exp(amplitude + 1j * phase),
+        drift=is_alive * np.exp(amplitude + 1j * phase),
         noise=noise,
         blur=sometimes(rng, 0.25, 0.05, 0.5),
         crosstalk=sometimes(rng, 0.06 if setup.tracks else 0.6, 0.2, 10),

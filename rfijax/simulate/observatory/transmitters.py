@@ -23,7 +23,7 @@ _WIDEST = 0.8  # of the band. A steady signal that fills all of it cannot be tol
 
 def transmitter(setup: Setup, rng: Random, sigmas: np.ndarray, speed: float = FIXED) -> Emitter:
     """A transmitter of `sigmas` [steps or 1, freq], in a random direction and with random sidelobes."""
-    peaks = sigmas.max(0)
+    peaks = np.abs(sigmas).max(0)
     lit = np.flatnonzero(peaks >= min(_VISIBLE, peaks.max()))
     channels = slice(lit[0], lit[-1] + 1)
     heading, moved = rng.uniform(0, 2 * np.pi), speed * setup.edges
@@ -76,8 +76,10 @@ def _carrier(rng: Random, offset: np.ndarray) -> np.ndarray:
     style = rng.random()
     if style < 0.4:
         return 1.0 * (np.abs(offset) <= 0.5)
-    if style < 0.8:
+    if style < 0.78:
         return gaussian(offset / rng.uniform(0.8, 2.5))
+    if style < 0.82:
+        return np.sinc(offset) * gaussian(offset / 40)  # a lag correlator rings
     if style < 0.93:
         return flat_top(offset / rng.uniform(0.8, 1.6), rng.uniform(2, 4))
     spacing = rng.integers(4, 40)  # harmonics of a clock

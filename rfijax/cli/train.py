@@ -52,6 +52,8 @@ def main(argv: Sequence[str]) -> int:
 
     trainer.train(config, folder)
     advice = f"to use the model: rfijax flag FILE --method {shlex.quote(str(folder))}"
+    if config.model == "survey":
+        advice = f"to use the survey, copy {folder}/model.npz over rfijax/models/weights/survey.npz"
     Reporter(quiet=not devices.is_leader()).say(advice)
     return 0
 

@@ -51,8 +51,8 @@ class ArraySurveyor:
                 yield counts[..., :channels], moments[..., :channels], planes[:, :times, :channels]
 
     def conclude(self, totals: Sequence[Summary], contexts: Sequence[Context]) -> list[Findings]:
-        windows = [inputs.Summary(*cast(Any, total)) for total in totals]
-        findings = []
+        windows = [inputs.Summary(*total) for total in totals]
+        findings: list[Findings] = []
         for group in _neighbours([window.planes[0].size for window in windows]):
             findings += self._read_together(windows[group], contexts[group])
         return findings
@@ -91,7 +91,7 @@ class ArraySurveyor:
 @functools.cache
 def load(path: Path = WEIGHTS) -> ArraySurveyor:
     model = saved.load(path)
-    return ArraySurveyor(Survey(**model.settings), jax.tree.map(jnp.asarray, dict(model.arrays)))
+    return ArraySurveyor(Survey(), jax.tree.map(jnp.asarray, dict(model.arrays)))
 
 
 def _keeps_bursts(context: Context) -> bool:

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,6 @@ import numpy as np
 from rfijax.errors import RfijaxError
 from rfijax.report.progress import Reporter
 from rfijax.training import devices, workdir
-from rfijax.training.engine import Engine
-from rfijax.training.items import Items
 from rfijax.training.steps import State, Variables
 
 if TYPE_CHECKING:
@@ -31,11 +29,26 @@ class Fitted(NamedTuple):
     history: History
 
 
+class Engine(Protocol):
+    """What runs the steps: `engine.Engine`, or `survey.SurveyEngine`."""
+
+    steps_per_epoch: int
+    steps_per_dispatch: int
+    initial_state: Any  # gives the state at step 0
+    all_finite: Any  # tells whether a state has only finite numbers
+
+    def abstract_state(self) -> State: ...
+
+    def advance(self, state: State, first_step: int, count: int) -> tuple[State, jax.Array]: ...
+
+    def score(self, variables: Variables, held_out: Any, /) -> dict[str, float]: ...
+
+
 class _Diverged(Exception):
     """Says what stopped being finite."""
 
 
-def fit(config: "ConfigDict", engine: Engine, validation: Items | None, folder: Path, reporter: Reporter) -> Fitted:
+def fit(config: "ConfigDict", engine: Engine, validation: Any, folder: Path, reporter: Reporter) -> Fitted:
     """Train up to `config.num_steps`, from the latest checkpoint in `folder` if there is one."""
     keep_best = config.export == "best" and validation is not None
     with contextlib.closing(workdir.Checkpoints(folder)) as checkpoints:

@@ -1,6 +1,5 @@
 """Trains the survey's network on fresh scans. It stands in for `Engine` in the training loop, on one device."""
 
-import collections
 import functools
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import numpy as np
 import optax
 
 from rfijax import resources
+from rfijax.errors import UsageError
 from rfijax.kernels.fusion import WIDE_VECTORS
 from rfijax.models.survey import inputs
 from rfijax.models.survey.network import PATCH, Survey
@@ -21,6 +21,8 @@ from rfijax.training.survey_examples import BASELINES, UNKNOWN, Example
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
+
+NAME = "survey"
 
 _STEPS_A_ROUND = 7  # so each scan is seen about that often. A round takes about as long to simulate as those steps.
 _WINDOW = 400  # rounds that a step draws from; a round takes 4 MB
@@ -35,13 +37,16 @@ class SurveyEngine:
 
     steps_per_dispatch = 1
 
-    def __init__(self, config: "ConfigDict", model: Survey, start: Variables | None = None) -> None:
+    def __init__(self, config: "ConfigDict") -> None:
+        if config.model_settings or config.start_from or config.dataset or jax.process_count() > 1:
+            raise UsageError("the survey trains in one process, and takes no model_settings, start_from or dataset")
+        model = Survey()
         self.steps_per_epoch: int = config.num_steps
         self._seed, self._baselines = config.seed, min(config.batch_size, BASELINES)
-        self._rounds: dict[int, Future[list[Example]]] = collections.OrderedDict()
+        self._rounds: dict[int, Future[list[Example]]] = {}
         self._simulators = ThreadPoolExecutor(resources.cores())
         tx = steps.optimizer(config)
-        self.initial_state = jax.jit(functools.partial(_initial_state, model, tx, config.seed, start))
+        self.initial_state = jax.jit(functools.partial(_initial_state, model, tx, config.seed))
         self.all_finite = jax.jit(steps.all_finite)
         step = functools.partial(_train_step, model, tx, config.easy_loss)
         self._train = jax.jit(step, donate_argnums=0, compiler_options=WIDE_VECTORS)
@@ -84,14 +89,14 @@ class SurveyEngine:
         return [drawn(shape) for shape in range(len(survey_examples.SHAPES))]
 
 
-def blank_inputs() -> tuple[inputs.ArrayInputs, jax.Array]:
+def _blank_inputs() -> tuple[inputs.ArrayInputs, jax.Array]:
     """The smallest inputs that the network takes."""
     columns, planes = jnp.zeros((1, PATCH, inputs.COLUMN_DEPTH)), jnp.zeros((1, PATCH, PATCH, inputs.PLANE_DEPTH))
     return inputs.ArrayInputs(columns, planes), jnp.zeros((1, 1, 1, PATCH, inputs.BASELINE_DEPTH))
 
 
-def _initial_state(model: Survey, tx: optax.GradientTransformation, seed: int, start: Variables | None) -> State:
-    variables = dict(start or model.init(jax.random.key(seed), *blank_inputs()))
+def _initial_state(model: Survey, tx: optax.GradientTransformation, seed: int) -> State:
+    variables = dict(model.init(jax.random.key(seed), *_blank_inputs()))
     return State(jnp.zeros((), jnp.int32), variables, tx.init(variables["params"]))
 
 

@@ -79,7 +79,7 @@ def example(rng: Random, shape: Shape) -> Example:
         ]
     )
     summaries, own = zip(*measured, strict=True)
-    total = inputs.Summary(*(np.concatenate(sum(parts), -1) for parts in zip(*summaries, strict=True)))
+    total = inputs.Summary(*(np.concatenate(np.sum(parts, 0), -1) for parts in zip(*summaries, strict=True)))
     freqs = np.full(shape.windows * shape.channels, np.nan)
     freqs[: setup.channels] = setup.freqs if has_freqs else np.nan
     array = jax.device_get(_array_inputs(total, *inputs.band_logs(freqs), np.float32(keep_bursts)))

@@ -20,7 +20,7 @@ from rfijax.models import registry, saved, scaling
 from rfijax.models.network import Network
 from rfijax.report.progress import Reporter
 from rfijax.training import config as configuration
-from rfijax.training import devices, items, loop, stream, workdir
+from rfijax.training import devices, items, loop, stream, survey, workdir
 from rfijax.training.engine import Engine
 from rfijax.training.evaluation import evaluate
 from rfijax.training.steps import IGNORED, RFI, Variables
@@ -61,21 +61,25 @@ def train(
     folder = Path(folder).expanduser()
     reporter = Reporter(quiet or not devices.is_leader())
     configuration.check(config)
-    scaling.check_fit(config.scaling, config.model)
-    model = _network(config)
-    dataset = None if sources else loading.configure(config.dataset, **config.dataset_options)
+    is_survey = config.model == survey.NAME
+    model = None if is_survey else _network(config)
+    dataset = None if sources or is_survey else loading.configure(config.dataset, **config.dataset_options)
     try:
         run = {**config.to_dict(), workdir.INPUTS: loading.input_digest(dataset) if dataset else ""}
         workdir.check(folder, run)
         result = _finished(folder)
-        if result and (model is None or result.step >= config.num_steps):
-            more = f" at step {result.step}; raise num_steps to go on" if model else ""
+        has_steps = config.model != "knn"
+        if result and (not has_steps or result.step >= config.num_steps):
+            more = f" at step {result.step}; raise num_steps to go on" if has_steps else ""
             reporter.say(f"the run in {folder} is already finished{more}")
         else:
-            splits = dict(sources or _load(config, reporter))
+            splits = {} if is_survey else dict(sources or _load(config, reporter))
             with contextlib.ExitStack() as held:
                 devices.on_leader(lambda: _claim(folder, run, held))
-                result = _run(config, model, splits, folder, reporter)
+                if is_survey:
+                    result = _run_survey(config, folder, reporter)
+                else:
+                    result = _run(config, model, splits, folder, reporter)
     except OSError as error:
         raise RfijaxError(f"{error.filename or folder}: {error.strerror or error}") from error
     for split, scores in result.scores.items():
@@ -111,8 +115,22 @@ def _run(
     return result
 
 
+def _run_survey(config: "ConfigDict", folder: Path, reporter: Reporter) -> Result:
+    """It has no data set, so its scores are those of the last validation."""
+    with contextlib.closing(survey.SurveyEngine(config)) as engine:
+        reporter.say("simulating the scans for validation")
+        held_out = engine.validation(config.eval_examples)
+        fitted = loop.fit(config, engine, held_out, folder, reporter)
+        scores = {**engine.score(fitted.variables, held_out), "waterfalls": len(held_out) * survey.BASELINES}
+    saved.save(folder, saved.SavedModel(config.model, {}, config.scaling, fitted.variables))
+    result = Result(fitted.step, fitted.exported_step, {"validation": scores}, fitted.history)
+    _record(result, folder)
+    return result
+
+
 def _network(config: "ConfigDict") -> Network | None:
     """The config's network, or None for KNN."""
+    scaling.check_fit(config.scaling, config.model)
     if config.model != "knn":
         devices.check_batch_size(config.batch_size)
         dtype = registry.compute_dtype() if config.dtype == "auto" else jnp.dtype(config.dtype)

@@ -4,7 +4,7 @@ A transmitter is strong on some baselines and washed out on others, while the sk
 all. So the sums keep each measure's spread over the baselines, its extremes, and its trend with their length.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +27,11 @@ _USUAL_FREQ, _USUAL_RESOLUTION = 1e9, 1e-4  # in Hz, and as a share of the frequ
 
 
 class Summary(NamedTuple):
-    """One baseline's part of the survey, or the sum of many. Frequency is the last axis, so windows can be joined."""
+    """One baseline's part of the survey, or the sum of many, in NumPy or JAX. Windows join along the last axis."""
 
-    counts: jax.Array  # [6, freq]: baselines, their dumps and polarisations; those of known length, and its moments
-    moments: jax.Array  # [5, SPECTRA, freq]
-    planes: jax.Array  # [PLANE_DEPTH, time, freq]: the planes' logarithms, the planes, and the baselines present
+    counts: Any  # [6, freq]: baselines, their dumps and polarisations; those of known length, and its moments
+    moments: Any  # [5, SPECTRA, freq]
+    planes: Any  # [PLANE_DEPTH, time, freq]: the planes' logarithms, the planes, and the baselines present
 
 
 class ArrayInputs(NamedTuple):
@@ -58,7 +58,7 @@ def summary(measures: Measures, turns: jax.Array) -> Summary:
     """`turns` is from `fringe_turns`, or NaN if unknown."""
     live = (measures.steps > 0).astype(jnp.float32)
     known, length = _length(turns)
-    counts = [1, measures.steps, measures.pols, known, length, length * length]
+    counts = [live, measures.steps, measures.pols, known, length, length * length]
     x = measures.spectra
     moments = [x, x * x, jnp.exp(x / 2), jnp.exp(-x), x * length]
     planes = jnp.minimum(measures.planes, _STRONGEST)
@@ -127,5 +127,5 @@ def _length(turns: jax.Array) -> tuple[jax.Array, jax.Array]:
     return known.astype(jnp.float32), jnp.where(known, jnp.log(turns).clip(-8, 8) / 2, 0)
 
 
-def _rows(values: list, like: jax.Array) -> jax.Array:
+def _rows(values: list[Any], like: jax.Array) -> jax.Array:
     return jnp.stack([lax.full_like(like, 0, jnp.float32) + value for value in values])

@@ -49,7 +49,7 @@ def random_sky(setup: Setup, rng: Random) -> list[Emitter]:
     sources = [continuum(setup, centre, index=rng.uniform(-1.5, 0.5), polarised=leakage)] if centre else []
     # Aperture arrays see the whole sky, which at their frequencies is far above the noise.
     is_wide = setup.field_of_view > 0.1
-    brightest = log_uniform(rng, 0.2, 200 if is_wide else 15)
+    brightest = log_uniform(rng, 0.2, 200 if is_wide and chance(rng, 0.4) else 12)
     for _ in range(rng.integers(2, 7) if is_wide else rng.integers(4)):
         sigmas, size = brightest * log_uniform(rng, 0.15, 1), _size(setup, rng, 0.35)
         polarised = rng.normal(0, 0.15 if is_wide else 0.04) * np.exp(2j * np.pi * rng.random())
@@ -93,8 +93,8 @@ def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]
         if width > 6 and chance(rng, 0.5):
             horns = 1 + rng.uniform(0, 4) * np.minimum(x * x, 0.25)
             profile = flat_top(x, rng.uniform(5, 20)) * horns * np.exp(0.1 * curves(rng, (), len(x), width / 3))
-        if width < 2 and chance(rng, 0.25):
-            profile = np.sinc(x * width)  # a lag correlator rings
+        if width < 2 and chance(rng, 0.15):
+            profile = np.sinc(x * width) * gaussian(x / 20)  # a lag correlator rings
         if background > 1 and chance(rng, 0.25):
             lines.append(line(setup, -background * log_uniform(rng, 0.02, 0.95) * profile))
             continue

@@ -68,7 +68,7 @@ def random_receivers(setup: Setup, rng: Random) -> Receivers:
         noise = noise * np.sqrt(1 + np.square(sometimes(rng, 0.4, 0.01, 0.3) / power))
 
     period = log_uniform(rng, 5, 300)  # dumps
-    phase = sometimes(rng, 0.6, 1e-3, 0.5) * curves(rng, (antennas,), setup.steps, period)
+    phase = sometimes(rng, 0.5, 1e-3, 0.4) * curves(rng, (antennas,), setup.steps, period)
     amplitude = sometimes(rng, 0.5, 1e-3, 0.04) * curves(rng, (antennas,), setup.steps, log_uniform(rng, 8, 300))
     # Antennas differ in size, and some see no sky at all.
     amplitude = amplitude + rng.normal(0, log_uniform(rng, 0.01, 0.4), (antennas, 1))

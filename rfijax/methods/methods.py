@@ -40,11 +40,13 @@ def resolve(method: MethodLike) -> Method:
     return trained.load(model_path(method))
 
 
-def surveyor(*, is_complex: bool) -> Surveyor | None:
+def surveyor(*, is_complex: bool) -> Surveyor:
     """What surveys a scan for a method that `surveys`: one for cross-correlations, and one for powers."""
     runtime.claim_jax()
     if is_complex:
-        return None
+        from rfijax.methods import array_survey
+
+        return array_survey.load()
     from rfijax.methods import beam_survey, trained
 
     return beam_survey.BeamSurveyor(trained.load(_LITE))

@@ -19,7 +19,7 @@ def test_shipped_configs_open_with_their_command_and_name_real_things(name):
     config = configuration.load(name)
     assert path.read_text().startswith(f'"""python -m rfijax.train --config=configs/{name}.py\n')
     assert configuration.load(path) == config
-    if name != "survey":  # it has no data set, and test_survey.py trains it
+    if name != "survey":  # it has no data set, and test_survey_training.py trains it
         assert scaling.planes(config.scaling) > 0
         loading.configure(config.dataset, **config.dataset_options)
     if name not in ("knn", "survey"):

@@ -12,7 +12,9 @@ from rfijax.errors import UsageError
 
 Items = str | int | Iterable[str | int]  # numbers, ranges such as 2~5 or 2-5, and names; "!" leaves one out
 
+_SENSE = re.compile(r"(?is)(?:(name|number)\s*=\s*)?(.*)")  # says how to read digits that could be either
 _NUMBERS = re.compile(r"([0-9]{1,18})(?:\s*[-~:]\s*([0-9]{1,18}))?")
+_MOST_SHOWN = 20  # in a message of one line
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,21 +53,35 @@ class Selection:
         named: set[int] = set()
         left_out: set[int] = set()
         for item in [item.strip() for item in re.split("[,;]", text) if item.strip()] or [""]:
-            found = _matching(item.removeprefix("!").strip(), present, names or {})
+            found = _matching(option, item.removeprefix("!").strip(), present, names or {})
             if not found:
-                known = [f"{number} ({names[number]})" if names and names.get(number) else number for number in present]
-                listed = ", ".join(map(str, known[:20])) + (", ..." if len(known) > 20 else "")
-                raise UsageError(f"'{item}' is none of its {option}: {listed}")
+                raise UsageError(f"'{item}' is none of its {option}: {_listed(present, names or {})}")
             (left_out if item.startswith("!") else named).update(found)
         wanted, unwanted = ([np.isin(x, list(ids)) for x in numbers] for ids in (named or present, left_out))
         return np.any(wanted, 0) & ~np.any(unwanted, 0)
 
 
-def _matching(item: str, present: list[int], names: Mapping[int, str]) -> list[int]:
-    """As in CASA, digits mean a number before they mean a name, and a name may hold * and ?."""
-    if (match := _NUMBERS.fullmatch(item)) and (
-        found := [number for number in present if int(match[1]) <= number <= int(match[2] or match[1])]
-    ):
-        return found
-    pattern = item.lower().replace("[", "[[]")
-    return [number for number in present if names.get(number) and fnmatch.fnmatchcase(names[number].lower(), pattern)]
+def _matching(option: str, item: str, present: list[int], names: Mapping[int, str]) -> list[int]:
+    """The numbers that `item` stands for. A name may hold * and ?. Refuses digits that have two meanings."""
+    match = _SENSE.fullmatch(item)
+    assert match
+    sense, text = (match[1] or "").lower(), match[2]
+    span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if (ends := _NUMBERS.fullmatch(text)) else range(0)
+    pattern = text.lower().replace("[", "[[]")
+
+    def is_meant(name: str) -> bool:
+        return fnmatch.fnmatchcase(name.lower(), pattern) or (name.isdecimal() and int(name) in span)
+
+    numbered = [number for number in present if number in span and sense != "name"]
+    named = [number for number in present if names.get(number) and is_meant(names[number]) and sense != "number"]
+    if numbered and named and numbered != named:
+        raise UsageError(
+            f"of its {option}, '{text}' is by number {_listed(numbered, names)} and by name {_listed(named, names)}; "
+            f"write number={text} or name={text}"
+        )
+    return numbered or named
+
+
+def _listed(numbers: list[int], names: Mapping[int, str]) -> str:
+    shown = [f"{number} ({names[number]})" if names.get(number) else str(number) for number in numbers[:_MOST_SHOWN]]
+    return ", ".join(shown) + (", ..." if len(numbers) > _MOST_SHOWN else "")

@@ -55,3 +55,20 @@ def test_antennas_are_chosen_by_number_range_or_name(items, rows):
 def test_what_the_file_lacks_is_refused_with_what_it_has(items):
     with pytest.raises(UsageError, match=r"none of its fields: 0 \(3C48\), 1"):
         Selection(fields=items).chosen("fields", np.array([0, 1]), names={0: "3C48"})
+
+
+NUMERALS = {0: "1", 1: "2", 2: "0001-3", 3: "3", 4: "77"}
+
+
+@pytest.mark.parametrize("items", ["1", 1, "!1", "1~2", "0001-3"])
+def test_digits_that_are_one_fields_name_and_anothers_number_are_refused(items):
+    with pytest.raises(UsageError, match=r"by number 1 \(2\).* and by name .*; write number=.* or name="):
+        Selection(fields=items).chosen("fields", np.arange(5), names=NUMERALS)
+
+
+@pytest.mark.parametrize(
+    ("items", "rows"),
+    [("name=1", [0]), ("number=1", [1]), ("name=1~2", [0, 1]), ("!number=1-3", [0, 4]), ("3,77", [3, 4]), ("0", [0])],
+)
+def test_digits_with_one_meaning_select_it(items, rows):
+    assert np.flatnonzero(Selection(fields=items).chosen("fields", np.arange(5), names=NUMERALS)).tolist() == rows

@@ -24,6 +24,14 @@ def read(tmp_path, content):
         'stop MHz,start MHz,name\n960.5,935,GSM 900\n1.09E+03,1090,ADS-B\n1300,1164,"L5, L2"\n',
         "Known bands\n# MHz\n935\u2013960.5\n1090\n1164\u00a0\u2013\u00a01300\n",
         "935~960.5MHz # caf\xe9\n1090MHz\n1164MHz, 1300MHz".encode("latin-1"),
+        "# MHz\n935 960.5\n# kHz-wide carriers\n1090\n# each a few kHz\n# widths are in kHz\n1164 1300\n",
+        "# RFI survey of 2024 (MHz)\n935 960.5\n1090\n# Satellites, GHz\n1.164 1.3\n",
+        "# Towards the Galactic centre, in MHz\n935 960.5\nkHz-wide carriers\n1090\n# GHz bands\n1.164 1.3\n",
+        "# fmin_MHz fmax_MHz\n935,960.5,4G LTE\n1090,,1090ES\n1164,1300,L5; L2,802.11b\n",
+        'name,f1 (MHz),f2 (MHz)\nGSM 900,935,960.5\n"Mode S, 1090",1090,1090\n5G;1164;1300\n',
+        "935:960.5MHz GSM 900\n1090 MHz ADS-B\n1.164 1.3 GHz 4G LTE\n",
+        "frequency (MHz),name\n935-960.5,GSM\n1090,ADS-B\n1164-1300,L2\n",
+        "von (MHz);bis (MHz)\n935;960.5;GSM, 900\n1090;1090\n1164;1300\n",
     ],
 )
 def test_a_list_as_people_type_it(tmp_path, content):
@@ -39,6 +47,18 @@ def test_a_list_as_people_type_it(tmp_path, content):
         ("1,090 MHz\n", "line 1: .*ambiguous"),
         ("centre (MHz),width (MHz)\n1090,10\n", "line 1: .*two ends"),
         ("# centre, width in MHz\n1090 10\n", "line 1: .*two ends"),
+        *((f"freq (MHz),{word}\n100,80\n", "line 1: .*two ends") for word in ("span", "BW", "bandwidth", "delta_f")),
+        ("freq span\n100MHz 80MHz\n", "line 1: .*two ends"),
+        ("# BW_MHz freq_MHz\n10 1090\n", "line 1: .*two ends"),
+        ("Frequenz (MHz),Breite (MHz)\n100,80\n", "line 2: .*a frequency and a width"),
+        ("1090 MHz BW 10\n", "line 1: .*no range"),
+        ("MHz\n935,96O\n", "line 2: only '935' is a number"),
+        ("MHz\nn/a,960,GSM\n", "line 2: only '960' is a number"),
+        ("MHz\n935;960;25\n", "line 2: .*3 columns of numbers"),
+        ("MHz\n935,5,960,5\n", "line 2: .*ambiguous"),
+        ("MHz\nGSM,960,5\n", "line 2: .*ambiguous"),
+        ("# kHz-wide carriers\n935 960\n", "line 2: .*needs a unit"),
+        ("Survey of 2024\n935:960MHz\n", "line 1: .*put # before a title"),
         ("1,5 GHz\n", "line 1: .*ambiguous"),
         ("# MHz\n137,500\n", "line 2: .*ambiguous"),
         ("MHz\n#DIV/0!,960\n", "line 2: #DIV/0!"),
@@ -53,7 +73,7 @@ def test_a_list_as_people_type_it(tmp_path, content):
         ("# nothing\n", "no frequency range"),
         ("1" * 5_000_000, "too large"),
     ],
-    ids=range(19),
+    ids=lambda value: ascii(value)[:30],
 )
 def test_an_ambiguous_list_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(UsageError, match=f"bands.txt.*{cause}"):

@@ -132,6 +132,60 @@ def test_the_index_table_gives_scans_unless_it_is_stale(path, last, lengths):
     assert [block.data.shape[2] for block in blocks(path, autos=False)] == lengths
 
 
+def flag_table(*entries, **cards):
+    """Each entry gives the columns in which it differs from one that flags everything."""
+    forms = {"SOURCE": "J", "SUBARRAY": "J", "FREQ ID": "J", "ANTS": "2J", "TIME RANGE": "2E", "IFS": "2J"}
+    forms |= {"CHANS": "2J", "PFLAGS": "4X"}
+    usual = {"J": 0, "2J": (0, 0), "2E": (0, 0), "4X": (1, 1, 1, 1)}
+    columns = [
+        fits.Column(name, form, array=np.array([entry.get(name, usual[form]) for entry in entries]))
+        for name, form in forms.items()
+    ]
+    return fits.BinTableHDU.from_columns(columns, fits.Header(cards), name="AIPS FG")
+
+
+DAYS = DATES - 2458999.5  # since the midnight that starts 30 May 2020
+ALL = slice(None)
+
+
+@pytest.mark.parametrize(
+    ("entry", "where"),
+    [
+        ({"ANTS": (2, 0)}, [(FIRST == 2) | (SECOND == 2)]),
+        ({"ANTS": (3, 1), "IFS": (2, 2)}, [(FIRST == 1) & (SECOND == 3), 1]),
+        ({"ANTS": (1, 1), "IFS": (2, 0)}, [SECOND == 1, slice(1, None)]),
+        ({"TIME RANGE": (DAYS[4], DAYS[4])}, [slice(4, 8)]),
+        ({"TIME RANGE": (DAYS[8], 999), "CHANS": (3, 5)}, [slice(8, None), ALL, slice(2, 5)]),
+        ({"SOURCE": 5, "CHANS": (38, 0), "PFLAGS": (0, 1, 0, 1)}, [LATE == 1, ALL, slice(37, None), slice(1, 4, 2)]),
+        ({"SUBARRAY": 1, "FREQ ID": 7}, [LATE == 0]),  # the rows name no set-up
+        ({"SOURCE": 9}, [slice(0)]),
+    ],
+)
+def test_the_latest_flag_table_adds_to_the_weights(path, entry, where):
+    tables = [uv.antenna_table(3), uv.frequency_table([[0, 1e7, 2e7]], [[1e3] * 3])]
+    tables += [flag_table(entry, {"ANTS": (8, 9)}, EXTVER=2), flag_table({}, EXTVER=1)]
+    parameters = {"SOURCE": 2 + 3 * LATE, "BASELINE": 256 * FIRST + SECOND + 0.01 * LATE}
+    _, flags = write_uvfits(path, BANDS, parameters=parameters, tables=tables)
+    flags[:, 0, 0][tuple(where)] = True
+    for limits in ((), (1, 200)):
+        np.testing.assert_array_equal(stored(path, *limits)[1], flags)
+
+
+@pytest.mark.parametrize(("date", "days"), [("2020-05-28T10:00:00", 2), ("20200529", 1), ("30/05/99", 7671), ("", 0)])
+def test_a_flag_tables_times_count_from_the_reference_date(path, date, days):
+    entry = {"TIME RANGE": (days + 0.7, days + 0.8), "PFLAGS": (0, 1, 0, 0)}
+    _, flags = write_uvfits(path, cards={"DATE-OBS": date, "CRVAL3": -6.0}, tables=[flag_table(entry)])
+    flags[..., 0] = True  # the data starts with YY, which has the second bit
+    np.testing.assert_array_equal(stored(path)[1], flags)
+
+
+def test_what_a_flag_table_lists_reaches_no_method_and_is_flagged_in_a_copy(path):
+    write_uvfits(path, tables=[flag_table({"CHANS": (4, 4)})])
+    rfijax.flag_file(path, method=(method := Threshold()))
+    assert all(missing[..., 3].all() for _, missing in method.seen)
+    assert (groups(rfijax.apply(path))[..., 3, :, 2] <= 0).all()
+
+
 @pytest.mark.parametrize(
     ("variant", "cause"),
     [
@@ -144,6 +198,7 @@ def test_the_index_table_gives_scans_unless_it_is_stale(path, last, lengths):
         ({"parameters": {"BASELINE": None}}, "no BASELINE parameter"),
         ({"parameters": {"DATE": np.nan}}, "no valid DATE"),
         ({"tables": [uv.table("UV_DATA", {"FLUX": [1.0]})]}, "is FITS-IDI"),
+        ({"tables": [uv.table("AIPS FG", {"ANTS": [1]})]}, "column ANTS does not hold 2 numbers"),
     ],
 )
 def test_a_bad_file_is_refused_when_it_is_opened(path, variant, cause):

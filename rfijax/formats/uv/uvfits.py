@@ -1,4 +1,7 @@
-"""UVFITS: visibilities as FITS random groups, after AIPS Memo 117. A weight of zero or less is a flag."""
+"""UVFITS: visibilities as FITS random groups, after AIPS Memo 117. A weight of zero or less is a flag.
+
+So is an entry of the latest AIPS FG table, the version that AIPS applies unless it is told otherwise.
+"""
 
 import math
 import re
@@ -12,6 +15,7 @@ from rfijax.formats import baselines, chunks, fits
 from rfijax.formats.observation import Applying
 from rfijax.formats.placement import MASK, pieces
 from rfijax.formats.rows import RowPlacement, groups
+from rfijax.formats.uv import flag_table
 from rfijax.formats.uv.visibilities import Read, Visibilities, Window
 
 _PIECE_SAMPLES = 2**15  # so that swapping bytes and axes stays in the processor's cache
@@ -120,11 +124,24 @@ class UVFITS(Visibilities):
         source, setup = whole("SOURCE", 1), whole("FREQSEL", 1)
         self.windows = list(self._windows(np.unique(setup).tolist()))
         self._read_sources()
+        dates = real("DATE")
+        listed = (source if "SOURCE" in places else None), (setup if "FREQSEL" in places else None)
+        self._flag_table = self._read_flag_table(flag_table.Rows(dates, *antennas, subarray, *listed))
         antennas = self._read_antennas(antennas, subarray)
         with np.errstate(over="ignore"):
             uvw = np.stack([real(name, 0) for name in _UVW], 1) * _LIGHT
-        rows = real("DATE"), real("INTTIM", 0), antennas, source, self._listed_scans(), subarray, setup
+        rows = dates, real("INTTIM", 0), antennas, source, self._listed_scans(), subarray, setup
         self._index(*rows, uvw=uvw, rest_freqs=self._rest_freqs())
+
+    def _read_flag_table(self, rows: flag_table.Rows) -> flag_table.FlagTable | None:
+        versions = self.tables("AIPS FG")
+        if not versions or not versions[-1].rows:
+            return None
+        antennas = next((hdu.header for hdu in self.tables("AIPS AN")), {})
+        code, pixel, step = self.axis("STOKES") if "STOKES" in self._axes else (1, 1, 1)
+        stokes = np.rint(code + (np.arange(self._length("STOKES")) + 1 - pixel) * step).astype(int)
+        midnight = flag_table.reference_date(self.header, antennas, rows.dates)
+        return flag_table.FlagTable(self.path, versions[-1], rows, midnight, stokes)
 
     def _rest_freqs(self) -> tuple[float, ...]:
         listed = [
@@ -213,6 +230,8 @@ class UVFITS(Visibilities):
                 # The largest of a few channels, whether flagged or not.
                 weights[piece] = np.abs(cells[:, :: max(cells.shape[1] // _WEIGHT_PROBES, 1), 0, 2]).max(1)
         row, band = place.rows[0], window.number % self._length("IF")
+        if self._flag_table:
+            self._flag_table.flag(flags, place.rows, (place.waterfall, place.step), band)
         shifts = np.ravel(self._source_shifts.get(self.index.field[row], 0))
         shift = shifts[band] if band < len(shifts) else 0
         return data, flags, window.freqs + shift + self._subarray_shifts.get(self.index.apart[0][row], 0), weights

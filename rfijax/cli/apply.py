@@ -2,9 +2,11 @@
 
 Write the mask that `rfijax flag` made in a form that the next tool reads: a copy of the file in its own format,
 a PRESTO rfifind mask or a UVFlag file. The input is only read, and no file is replaced.
+The consecutive files of a pulsar-search observation are taken together, and share one rfifind mask.
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -25,6 +27,18 @@ def main(argv: Sequence[str]) -> int:
     flags.DEFINE_integer("seed", Applying.seed, "Of the noise that replaces flagged search data.", flag_values=values)
     paths = batch.inputs(parsing.parse(values, argv, __doc__), "apply")
     applying.checked(values.to, values.block_share, values.seed)
-    options: dict[str, Any] = {name: batch.place(name, values[name].value, paths) for name in ("mask", "output")}
-    options |= {name: values[name].value for name in ("to", "block_share", "seed")}
-    return batch.show(batch.each(paths, lambda path: f"{path}: wrote {applying.apply(path, **options)}"), printable)
+    # One name for the mask of several files says that they are one observation.
+    is_one = values.to == "rfifind" and (values.output or "").endswith(".mask")
+    options: dict[str, Any] = {name: values[name].value for name in ("to", "block_share", "seed")}
+    options["mask"] = batch.place("mask", values.mask, paths)
+    options["output"] = values.output if is_one else batch.place("output", values.output, paths)
+    groups = {group[0]: group for group in ([paths] if is_one else applying.observations(paths, values.to))}
+
+    def work(first: Path) -> str:
+        return f"{_listed(groups[first])}: wrote {_listed(applying.apply(groups[first], **options))}"
+
+    return batch.show(batch.each(groups, work), printable)
+
+
+def _listed(paths: list[Path]) -> str:
+    return f"{paths[0]} to {paths[-1]} ({len(paths)} files)" if len(paths) > 1 else str(paths[0])

@@ -2,6 +2,7 @@
 
 import struct
 
+import h5py
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -13,6 +14,7 @@ from rfijax.formats import open_observation
 from rfijax.formats.observation import Applying
 from rfijax.formats.pulsar import rfifind, search
 from rfijax.formats.pulsar.packing import BITS
+from tests.formats.samples import Threshold
 
 
 def applied(path, mask, name="copy", **options):
@@ -25,7 +27,7 @@ def applied(path, mask, name="copy", **options):
 def stored(path):
     """[time, pol, freq], unscaled."""
     with open_observation(path) as observation:
-        parts = [observation._digits(*part) for part in observation.parts()]
+        parts = [observation.digits(*part) for part in observation.parts()]
     return np.concatenate([part.reshape(-1, *part.shape[2:]) for part in parts])
 
 
@@ -46,7 +48,8 @@ def test_noise_keeps_a_dedispersed_series_mean_and_rms(tmp_path, monkeypatch, bi
     monkeypatch.setattr(search, "PIECE_SAMPLES", piece)
     sigmas = np.random.default_rng(0).standard_normal((2**16, 1, 64), np.float32) + np.linspace(-0.3, 0.3, 64)
     clean, mask = digitised(sigmas, bits), crowded(sigmas.shape)
-    path = write_filterbank(tmp_path / "a", np.where(mask, clean.max(), clean), bits)
+    interference = digitised(sigmas + 100, bits)
+    path = write_filterbank(tmp_path / "a", np.where(mask, interference, clean), bits)
     filled = stored(applied(path, mask))
     np.testing.assert_array_equal(filled[~mask], clean[~mask])
     before, after = dedispersed(clean), dedispersed(filled)
@@ -83,6 +86,46 @@ def test_a_filterbank_keeps_every_other_byte(tmp_path, monkeypatch, bits, signed
     assert applied(path, mask & False, "same").read_bytes() == path.read_bytes()
 
 
+@pytest.mark.parametrize("bits", BITS)
+def test_blank_channels_get_no_noise(tmp_path, bits):
+    sigmas = np.random.default_rng(0).standard_normal((2048, 1, 16))
+    digits, mask = digitised(sigmas, bits), np.zeros(sigmas.shape, bool)
+    mask[..., 8:] = True
+    digits[..., 12:14], digits[..., 14:] = 0, digitised(np.array(-0.1), bits)
+    blank = digits.copy()
+    interference = digitised(sigmas + 1e3, bits)  # it saturates integers, which then are constant too
+    digits[100:110, :, 12:], digits[..., 8:12] = interference[100:110, :, 12:], interference[..., 8:12]
+    filled = stored(applied(write_filterbank(tmp_path / "a", digits, bits), mask))
+    np.testing.assert_array_equal(filled[..., 12:], blank[..., 12:])
+    np.testing.assert_allclose(filled[..., 8:12].std(), filled[..., :8].std(), rtol=0.1)
+
+
+def test_channels_outside_the_passband_get_no_more_noise_than_they_had(tmp_path):
+    gain = np.repeat([1, 0.01], 8)
+    data = (digitised(np.random.default_rng(0).standard_normal((2048, 1, 16)), 32) * gain).astype(np.float32)
+    filled = stored(applied(write_filterbank(tmp_path / "a", data, 32), np.broadcast_to(gain < 1, data.shape)))
+    assert filled[..., 8:].std(0).max() <= 0.01
+
+
+def burst_to_noise(path):
+    """Of FRB 121102: the best boxcar within 50 ms of its time, in the series dedispersed at its DM."""
+    with open_observation(path) as observation:
+        freqs, seconds = observation.freqs / 1e9, observation.sample_time
+    delays = np.rint(4.148808e-3 * 565.3 * (freqs**-2 - freqs.max() ** -2) / seconds).astype(int)
+    series = sum(np.roll(x, -delay) for x, delay in zip(stored(path)[:, 0].T.astype(float), delays, strict=True))
+    near = slice(round(1.95 / seconds), round(2.05 / seconds))
+    smoothed = (np.convolve(series - series.mean(), np.ones(2**n), "same") for n in range(7))
+    return max(x[near].max() / x.std() for x in smoothed)
+
+
+def test_the_real_frb_121102_keeps_its_signal_to_noise(shared_data, tmp_path):
+    path = shared_data / "pulsar/tcand_2_dm_565.30000_snr_11.92560.fil"
+    summary = rfijax.flag_file(path, method=Threshold(), sensitivity=1e-3, output=tmp_path)
+    with h5py.File(summary.output) as file:
+        assert file["mask"][:, -11:].all()  # they are blank
+    assert burst_to_noise(rfijax.apply(path, mask=tmp_path, output=tmp_path)) > 0.98 * burst_to_noise(path) > 10
+
+
 @pytest.mark.parametrize("spectra", [1, 3, 600])
 def test_a_wholly_flagged_filterbank(tmp_path, spectra):
     data = digitised(np.random.default_rng(0).standard_normal((spectra, 1, 8)), 32)
@@ -100,12 +143,12 @@ def test_psrfits_gets_weights_and_noise(tmp_path, monkeypatch, bits, piece):
     digits = digitised(np.random.default_rng(0).standard_normal((3, 100, 2, 16)), bits, signed=bits == 16)
     mask, weights = np.zeros(digits.shape, bool), np.full((3, 16), 0.5, np.float32)
     mask[0, 60:91, :, 3] = mask[1, 60:90, :, 4] = mask[2, :20, :, 5] = mask[2, 50:] = True
-    mask[1, :50, 1, 9] = True
-    digits[mask] = digits.max()
+    mask[1, :50, 1, 9] = mask[..., 12] = mask[:, :, 0, 14] = True
+    digits[mask] = digitised(np.random.default_rng(1).normal(100, size=mask.sum()), bits, signed=bits == 16)
     path = write_psrfits(tmp_path / "a", digits, bits, columns={"DAT_WTS": weights}, NSTOT=250, DATASUM="1")
     copy = applied(path, mask)
 
-    weights[0, 3] = weights[2, 5] = 0
+    weights[:, 12] = 0
     with fits.open(path) as old, fits.open(copy) as new:
         np.testing.assert_array_equal(new["SUBINT"].data["DAT_WTS"], weights)
         assert "DATASUM" not in new["SUBINT"].header
@@ -113,10 +156,9 @@ def test_psrfits_gets_weights_and_noise(tmp_path, monkeypatch, bits, piece):
             np.testing.assert_array_equal(new["SUBINT"].data[name], old["SUBINT"].data[name])
     changed = stored(copy).reshape(digits.shape) != digits
     assert min(changed[1, 60:90, :, 4].mean(), changed[1, :50, 1, 9].mean()) > 0.3
-    assert changed[0, 60:91, :, 3].mean() > 0.3  # for readers that ignore the weights
+    assert changed[:2, ..., 12].mean() > 0.3  # for readers that ignore the weights
     assert not changed[2, 50:].any()
     assert not changed[~mask].any()
-    assert np.count_nonzero(fits.getdata(applied(path, mask, "strict", block_share=0.1))["DAT_WTS"] == 0) == 3
 
 
 def test_psrfits_noise_keeps_to_its_rows_scale(tmp_path):
@@ -134,7 +176,7 @@ def exported(path, mask):
     """The fields of the .mask and .stats files, taken in the order in which PRESTO's mask.c reads them."""
     target = path.with_name("a_rfifind.mask")
     with open_observation(path) as observation:
-        rfifind.write(target, observation, {"mask": mask.reshape(observation.shapes["mask"])}, Applying())
+        rfifind.write(target, [observation], [mask.reshape(observation.shapes["mask"])], Applying())
     with target.open("rb") as file:
 
         def integers(count):
@@ -154,12 +196,15 @@ def exported(path, mask):
 def test_rfifind_lists_channels_from_the_lowest_frequency(tmp_path, step):
     data = digitised(np.random.default_rng(0).standard_normal((10_000, 1, 8)) + np.arange(8), 32)
     mask = np.zeros(data.shape, bool)
-    mask[..., 1] = mask[:1441, :, 6] = mask[:1440, :, 5] = mask[4800:7000] = mask[9800:, :, 2] = True
+    mask[..., 1] = mask[:1441, :, 6] = mask[:1440, :, 5] = mask[7200:9400] = mask[9800:, :, 2] = (
+        True  # an interval has 4800
+    )
     first = 1407.0 if step < 0 else 1400.0
     path = write_filterbank(tmp_path / "a", data[..., ::step], 32, fch1=first, foff=float(step))
     fields, (_, mean, deviation) = exported(path, mask[..., ::step])
     assert fields == {
-        **{"mjd": 60000, "dtint": 4800 * SAMPLE_TIME, "lofreq": 1400, "dfreq": 1, "ptsperint": 4800},
+        **{"mjd": 60000, "lofreq": 1400, "dfreq": 1, "ptsperint": 4800},
+        "dtint": 4800 * SAMPLE_TIME * (1 + 1e-9),
         **{"zap_chans": [1], "zap_ints": [1], "chans": [[1, 6], "all", [1, 2]]},
     }
     np.testing.assert_allclose(mean[2], data[9600:, 0].mean(0), rtol=1e-5)

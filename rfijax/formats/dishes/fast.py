@@ -3,12 +3,15 @@
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rfijax.formats import fits
+from rfijax.formats.dishes.bridging import write_bridged
 from rfijax.formats.dishes.cells import CellPlacement, Spectra
 from rfijax.formats.dishes.sdfits import Part, Sdfits, is_fast, tables_of
 from rfijax.formats.observation import Block, Recording, Stack
@@ -33,6 +36,19 @@ class Fast(Sdfits):
             for rows in groups(number(setup)):
                 first, step, channels = (float(key[rows[0]]) for key in setup)
                 yield _Band(part, rows, times, _spectra(part, int(channels)), first, step).stack()
+
+    def copy_folder(self) -> Path:
+        """HiFAST takes the name of a file's folder for the date, and names its own outputs by it."""
+        return super().copy_folder() / Path(os.path.abspath(self.path)).parent.name  # noqa: PTH100
+
+    def _apply(self, part: Part, copy: Path, mask: Any) -> None:
+        """HiFAST's calibration stops at a channel of NaN, and at scattered NaN in or near the diode's rows."""
+        if part.flags or part.data.dtype.kind != "f":
+            part.apply(copy, mask)
+            return
+        for place in (stack.place for stack in self.stacks if stack.place.array == part.name):
+            assert isinstance(place, CellPlacement)
+            write_bridged(copy, part.data, place, mask)
 
 
 class _Band:

@@ -21,6 +21,8 @@ from rfijax.formats.plain.arrays import MOST_POLS, hertz, role
 from rfijax.formats.raw import holding_nan
 from rfijax.formats.rows import groups, number
 
+COPIES = "flagged"  # the folder, beside the files, for their flagged copies
+
 # Rows that differ in one of these look at another sky, or through other electronics.
 _BEAMS = ("FDNUM", "FEED", "BEAM")
 _STATES = (*_BEAMS, "CAL", "SIG", "SUBREF_STATE", "CALPOSITION", "OBSMODE")
@@ -203,7 +205,14 @@ class Sdfits(Observation):
     def write_copy(self, target: Path, masks: Mapping[str, Any], applying: Applying) -> None:
         fits.edited_copy(self.path, target, {part.table.hdu: lambda rows, span: None for part in self.parts})
         for part in self.parts:
-            part.apply(target, masks[part.name])
+            self._apply(part, target, masks[part.name])
+
+    def copy_folder(self) -> Path:
+        """Where a copy goes by default, under the file's own name. dysh loads all of a folder's FITS files as one."""
+        return self.path.parent / COPIES
+
+    def _apply(self, part: Part, copy: Path, mask: Any) -> None:
+        part.apply(copy, mask)
 
 
 def _read(part: Part, freqs: Any, label: str, scan: tuple[int, ...], times: np.ndarray, place: CellPlacement) -> Block:

@@ -20,7 +20,7 @@ SIGNATURE = b"\x0c\0\0\0HEADER_START"
 _HEADER_BYTES = 2**21  # room for a table of 100,000 frequencies
 _WORD_BYTES = 4096
 _TEXT = re.compile(rb"[^\0-\x1f]+")
-_INTEGERS = ("data_type", "nbits", "nchans", "nifs", "nsamples", "signed")
+_INTEGERS = ("data_type", "ibeam", "nbits", "nchans", "nifs", "nsamples", "signed")
 _DOUBLES = ("fch1", "fchannel", "foff", "tsamp", "tstart")
 _STRINGS = ("rawdatafile", "source_name")
 _OTHER_DATA = {2: "a time series", 3: "folded profiles", 4: "an amplitude spectrum", 5: "a complex spectrum"}
@@ -55,11 +55,12 @@ class Filterbank(SearchData):
         self.layout, self.spectra, self.freqs = (1, spectra, pols, channels), spectra, _frequencies(header)
         self.sample_time = header["tsamp"] if 0 < header.get("tsamp", 0) < 1e9 else math.nan
         self.start_mjd = header.get("tstart", 0.0)
+        self.pointing = header.get("source_name"), header.get("ibeam")
         self._lay_out(start, 0, "tpf" if pols > 1 else "tf")
 
     def _block(self, place: Region) -> Block:
         steps = place.index[0]
-        digits = self._digits(_ROW, steps)
+        digits = self.digits(_ROW, steps)
         data, digitiser = (
             np.ascontiguousarray(digits.swapaxes(1, 2)),
             self._digitiser(digits, np.ones((), digits.dtype)),
@@ -69,7 +70,7 @@ class Filterbank(SearchData):
 
     def intensity(self, rows: slice, steps: slice) -> np.ndarray:
         # The header does not say what four IFs are, and the first is a power in any case.
-        return self._digits(rows, steps)[0, :, : 2 if self.layout[2] == 2 else 1].sum(1, np.float32)
+        return self.digits(rows, steps)[0, :, : 2 if self.layout[2] == 2 else 1].sum(1, np.float32)
 
     def write_copy(self, target: Path, masks: Mapping[str, Any], applying: Applying) -> None:
         shutil.copyfile(self.path, target)
@@ -77,7 +78,7 @@ class Filterbank(SearchData):
 
 
 def parse_header(head: bytes) -> tuple[dict[str, Any], int]:
-    """The numbers that rfijax needs from a file's first bytes, and where its data start. "fchannel" is a list."""
+    """The values that rfijax needs from a file's first bytes, and where its data start. "fchannel" is a list."""
     header: dict[str, Any] = {"fchannel": []}
     word, position = "HEADER_START", len(SIGNATURE)
     while True:
@@ -96,6 +97,8 @@ def parse_header(head: bytes) -> tuple[dict[str, Any], int]:
             (header[word],) = struct.unpack("<d", value)
         elif word in _INTEGERS:
             header[word] = int.from_bytes(value, "little", signed=True)
+        elif word in _STRINGS:
+            header[word] = _word(head, position)
         word = _word(head, position + size)
         position += size + 4 + len(word)
         if word == "HEADER_END":

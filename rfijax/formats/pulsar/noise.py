@@ -4,13 +4,17 @@ Drawing samples, rather than rounding a Gaussian, keeps the mean and variance at
 """
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
-_RECENT = 512  # samples kept of each channel
+from rfijax.formats.placement import even, pieces
+
+RECENT = 512  # samples kept of each channel
 _POOL_SAMPLES = 2**23  # but no more than these, of all channels
 _FEW = 16  # clean samples that say too little about a channel
 _LENDERS = 8  # a wide flagged band borrows from several channels, or one's error would add up across it
+_QUIET = 0.5  # of its neighbours' spread: a channel below that lies outside the passband
 _NEAR_TRIES, _TRIES = 6, 12
 _OUTLIER = 7.0  # in distances from the median to the 84th percentile: a sigma, for Gaussian noise
 
@@ -19,19 +23,35 @@ Stretch = tuple[np.ndarray, Callable[[], np.ndarray]]
 
 
 class Noise:
-    """Fills a file's stretches in order of time. `stretches` go through the same file, to find where to start from."""
+    """Fills a file's stretches in order of time."""
 
-    def __init__(self, stretches: Iterable[Stretch], seed: int) -> None:
-        self._random = np.random.default_rng(seed)
-        self._pool = _first_samples(stretches)  # [recent, pol * freq], the newest first
-
-    @property
-    def reach(self) -> int:
-        """The most spectra that `fill` takes at once."""
-        return len(self._pool)
+    def __init__(
+        self, stretches: Iterable[Stretch], random: np.random.Generator, *, top: Any = np.inf, recent: int = RECENT
+    ) -> None:
+        """`stretches` go through the same file, to find where to start from. At `top` the digitiser saturates."""
+        self._random = random
+        start, pool, counts = _first_samples(stretches, min(recent, RECENT))
+        offsets = np.arange(0, counts.size, counts.shape[1])[:, None]
+        # [pol * freq]: the channel on which each one draws until it has clean samples of its own
+        self.lenders = (np.array([_lenders(row) for row in counts]) + offsets).ravel()
+        filled = np.where(counts, counts, len(pool)).ravel()[self.lenders]
+        self._pool = pool[np.arange(len(pool))[:, None] % filled, self.lenders]  # [recent, pol * freq], newest first
+        self._keep_blank(start, np.broadcast_to(np.ravel(top), counts.size))
 
     def fill(self, values: np.ndarray, clean: np.ndarray, wanted: np.ndarray) -> None:
         """Replace the `wanted` samples of the contiguous `values` [time, pol, freq] by draws from the `clean` ones."""
+        for span in pieces(slice(0, len(values)), even(len(values), len(self._pool))):
+            self._fill(values[span], clean[span], wanted[span])
+
+    def _keep_blank(self, start: np.ndarray, top: np.ndarray) -> None:
+        """A blank channel adds no noise to a search, so it borrows none, and keeps its level at the `start`."""
+        (lost,) = np.nonzero(self.lenders != np.arange(len(self.lenders)))
+        (low, level, high), (lent_low, lent_level, lent_high) = (_levels(x[:, lost]) for x in (start, self._pool))
+        constant = (low == high) & (level != top[lost])
+        quiet = (high - low < _QUIET * (lent_high - lent_low)) & (level < lent_level)
+        self._pool[:, lost[constant | quiet]] = level[constant | quiet]
+
+    def _fill(self, values: np.ndarray, clean: np.ndarray, wanted: np.ndarray) -> None:
         values, clean, wanted = (x.reshape(len(x), -1) for x in (values, clean, wanted))
         steps, width = values.shape
         pool = self._pool = np.concatenate([np.where(clean, values, self._pool[-steps:]), self._pool[:-steps]])
@@ -55,21 +75,26 @@ class Noise:
 
 def _ceiling(samples: np.ndarray) -> np.ndarray:
     """[channel]: the highest value that is taken for noise, from `samples` [time, channel]."""
-    ordered = np.sort(samples.T.astype(np.float32, order="C"))
-    middle, upper = ordered[:, len(samples) // 2], ordered[:, len(samples) * 84 // 100]
+    _, middle, upper = _levels(samples)
     with np.errstate(over="ignore", invalid="ignore"):
         return middle + _OUTLIER * np.maximum(upper - middle, samples.dtype.kind != "f")
 
 
-def _first_samples(stretches: Iterable[Stretch]) -> np.ndarray:
-    """[recent, pol * freq]: each channel's first clean samples, or a neighbour's if the whole file has too few."""
+def _levels(samples: np.ndarray) -> np.ndarray:
+    """[3, channel]: the median of `samples` [time, channel], between the values that lie a sigma below and above it."""
+    ordered = np.sort(samples.T.astype(np.float32, order="C"))
+    return ordered[:, [len(samples) * percent // 100 for percent in (16, 50, 84)]].T
+
+
+def _first_samples(stretches: Iterable[Stretch], most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each channel's first samples and its first clean ones, both [recent, pol * freq], and [pol, freq] their count."""
     pool = None
     for clean, read in stretches:
         if pool is None:
             _, pols, channels = clean.shape
-            recent = min(max(_POOL_SAMPLES // (pols * channels), 2), _RECENT)
-            # A polarisation with no clean sample at all keeps these.
-            pool = np.nan_to_num(np.resize(read()[:recent], (recent, pols * channels)), posinf=0, neginf=0)
+            recent = max(min(_POOL_SAMPLES // (pols * channels), most), 2)
+            first = np.nan_to_num(np.resize(read()[:recent], (recent, pols * channels)), posinf=0, neginf=0)
+            pool = first.copy()  # a polarisation with no clean sample at all keeps these
             counts = np.zeros(pols * channels, np.int32)
         clean = clean.reshape(len(clean), -1)
         if not (clean.any(0) & (counts < recent)).any():
@@ -86,8 +111,7 @@ def _first_samples(stretches: Iterable[Stretch]) -> np.ndarray:
         if counts.min() == recent:
             break
     assert pool is not None
-    sources = np.concatenate([_lenders(row) + pol * channels for pol, row in enumerate(counts.reshape(pols, -1))])
-    return pool[np.arange(recent)[:, None] % np.where(counts, counts, recent)[sources], sources]
+    return first, pool, counts.reshape(pols, channels)
 
 
 def _lenders(counts: np.ndarray) -> np.ndarray:

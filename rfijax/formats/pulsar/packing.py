@@ -22,6 +22,10 @@ class Packing:
         """The value at which the digitiser saturates."""
         return np.inf if self.dtype.kind == "f" else 2 ** (self.bits - (self.dtype.kind == "i")) - 1
 
+    @property
+    def bottom(self) -> float:
+        return 0 if self.dtype.kind == "u" else -self.top - 1
+
     def unpack(self, stored: np.ndarray) -> np.ndarray:
         """The samples in the bytes `stored`, flat and in native byte order. They may share its memory."""
         if self.bits >= 8:

@@ -3,9 +3,9 @@
 import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from rfijax.formats import fits
 from rfijax.formats.observation import Applying, Block
 from rfijax.formats.placement import MASK, Region
 from rfijax.formats.pulsar.packing import BITS, Packing
+from rfijax.formats.pulsar.scales import ScaledNoise
 from rfijax.formats.pulsar.search import SearchData
 
 _LEAST_LINE = 64  # samples; a shorter line of few-bit noise may be constant by chance
 _NOT_ZERO = np.float32(1e-30)  # lost in any other value
+_SCALING = ("DAT_SCL", "DAT_OFFS")
 _MOST_SLOTS = 16  # for each row; OFFS_SUB that leaves wider gaps is not believed
 
 
@@ -54,6 +56,7 @@ class Psrfits(SearchData):
         self.spectra = int(total) if max(room - steps, 1) < total < room else room
         self.sample_time = seconds if 0 < (seconds := _number(table, "TBIN", 0)) < 1e9 else math.nan
         self._primary = primary
+        self.pointing = primary.header.get("SRC_NAME"), primary.header.get("IBEAM")
         first = slice(0, 1)
         for name in ("DAT_WTS", "DAT_SCL", "DAT_OFFS"):
             self._cells(name, first, 0)
@@ -86,7 +89,7 @@ class Psrfits(SearchData):
     @np.errstate(all="ignore")
     def _block(self, place: Region) -> Block:
         rows, steps = place.index[:2]
-        digits = self._digits(rows, steps)
+        digits = self.digits(rows, steps)
         values, step = self._scaled(digits, rows)
         dead, digitiser = step == 0, self._digitiser(digits, step)
         if digits.dtype.kind != "f":
@@ -100,7 +103,7 @@ class Psrfits(SearchData):
                 values[(lowest == digits.max(3)) & (lowest != self.packing.top)] = np.nan
         if dead.any():
             np.copyto(values, np.nan, where=dead)
-        unused = self._unused(rows, steps)
+        unused = self.unused(rows, steps)
         flags = _waterfalls(np.broadcast_to(unused, digits.shape)) if unused.any() else None
         times = None if math.isnan(self.sample_time) else self.positions(rows, steps)[None] * self.sample_time
         return Block(_waterfalls(values), flags, self.freqs, self.column, place, times=times, digitiser=digitiser)
@@ -109,46 +112,100 @@ class Psrfits(SearchData):
     def intensity(self, rows: slice, steps: slice) -> np.ndarray:
         products = str(self._table.header.get("POL_TYPE", "")).strip().upper()
         summed = products.startswith(("AABB", "XXYY", "LLRR", "RRLL")) or (self.layout[2] == 2 and products[:1] != "I")
-        values = self._scaled(self._digits(rows, steps), rows)[0][:, :, : 1 + summed].sum(2)
+        values = self._scaled(self.digits(rows, steps), rows)[0][:, :, : 1 + summed].sum(2)
         return (values * self._cells("DAT_WTS", rows, 1)[:, :, 0]).reshape(-1, self.layout[3])
 
-    def write_copy(self, target: Path, masks: Mapping[str, Any], applying: Applying) -> None:
-        count, length, _, channels = self.layout
-        gone = np.zeros((count, channels), bool)
-        flagged = np.zeros((), np.int64)
-        for rows, steps in self.parts() if "DAT_WTS" in self._table.names else ():
-            # A weight serves all the polarisations, so a dead one must not cost the others theirs.
-            found = self.mask_of(masks[MASK], rows, steps).all(2) & self.recorded(rows, steps)[..., None]
-            flagged = found.sum(1) + (flagged if steps.start else 0)
-            spectra = self.recorded(rows, slice(0, length)).sum(1, keepdims=True)
-            gone[rows] = flagged / spectra > applying.block_share
+    def write_copy(
+        self, target: Path, masks: Mapping[str, Any], applying: Applying, lost: np.ndarray | None = None
+    ) -> None:
+        """`lost` holds the `lost_channels` of the whole observation. By default this is its only file."""
+        zeroed = lost_channels([self], [masks[MASK]]) if lost is None else lost
 
         def edit(stored: np.ndarray, rows: slice) -> None:
-            if gone[rows].any():
+            if zeroed.any() and "DAT_WTS" in self._table.names:
                 weights = stored["DAT_WTS"]
-                weights[np.tile(gone[rows], weights[0].size // channels).reshape(weights.shape)] = 0
+                weights[:, np.resize(zeroed, weights.shape[1:])] = 0
 
         fits.edited_copy(self.path, target, {self._table: edit})
-        # Under the new zero weights too: PRESTO ignores every weight if those of the first row are all 1.
-        self._write_noise(target, masks[MASK], applying.seed)
+        # Under the zero weights too, for readers that ignore them.
+        if self._is_scaled_evenly():
+            self._write_noise(target, masks[MASK], applying.seed)
+        else:
+            ScaledNoise(self, masks[MASK], applying.block_share).write(target, applying.seed)
 
-    def _unused(self, rows: slice, steps: slice) -> np.ndarray:
+    def unit_weights(self) -> np.ndarray:
+        """bool [row]: whether its weights are all 1."""
+        return np.concatenate([(self._cells("DAT_WTS", rows, 1) == 1).all((1, 2, 3)) for rows in self._cuts[0]])
+
+    def scaling(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """DAT_SCL and DAT_OFFS, as [row, pol, freq]."""
+        scale, offset = self._cells("DAT_SCL", rows, 1)[:, 0], self._cells("DAT_OFFS", rows, 0)[:, 0]
+        scale[~scale.any((1, 2))] = 1  # some writers leave the column unset
+        shape = (len(scale), *self.layout[2:])
+        return np.broadcast_to(scale, shape), np.broadcast_to(offset, shape)
+
+    @property
+    def shares_scaling(self) -> bool:
+        """Whether one scale or offset serves all the polarisations."""
+        sizes = [math.prod(self._table.dtype[name].shape) for name in _SCALING if name in self._table.names]
+        return any(size < math.prod(self.layout[2:]) for size in sizes)
+
+    def write_scaling(self, copy: BinaryIO, row: slice, scale: np.ndarray, offset: np.ndarray) -> None:
+        """Store one row's `scaling`, each [pol, freq], in a copy of the file."""
+        for name, new, old in zip(_SCALING, (scale, offset), self.scaling(row), strict=True):
+            if name in self._table.names and (new.astype(old.dtype) != old).any():
+                cell = self._table.dtype[name]
+                copy.seek(self._position(name) + row.start * self._table.dtype.itemsize)
+                copy.write(new.reshape(-1, math.prod(cell.shape)).mean(0).astype(cell.base).data)
+
+    def values(self, digits: np.ndarray, rows: slice) -> np.ndarray:
+        """float32 [row, time, pol, freq]: what `digits` stand for."""
+        return self._scaled(digits, rows)[0]
+
+    def digitised(
+        self, values: np.ndarray, cells: np.ndarray, scale: np.ndarray, offset: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The digits nearest to `values` [time, cell] under this scaling, and the values that those stand for.
+
+        `cells` [pol, freq] is true for the cells that `values` holds.
+        """
+        step, base = (x[cells] for x in self._step_and_base(scale, offset))
+        digits = np.where(step != 0, (values - base.astype(float)) / step, 0)
+        if self.packing.dtype.kind != "f":
+            is_signed = self._signed_products[np.nonzero(cells)[0]]
+            bottom = np.where(is_signed, np.iinfo(np.int8).min, self.packing.bottom)
+            top = np.where(is_signed, np.iinfo(np.int8).max, self.packing.top)
+            digits = np.rint(np.nan_to_num(digits)).clip(bottom, top)
+        return digits, digits * step + base
+
+    def _is_scaled_evenly(self) -> bool:
+        """Whether a digit is worth the same in every row and channel of a polarisation."""
+        first = [column[:, :, :1] for column in self.scaling(slice(0, 1))]
+        return all(
+            (column == usual).all()
+            for rows in self._cuts[0]
+            for column, usual in zip(self.scaling(rows), first, strict=True)
+        )
+
+    def unused(self, rows: slice, steps: slice) -> np.ndarray:
         unused, recorded = ~(self._cells("DAT_WTS", rows, 1) > 0), self.recorded(rows, steps)
         return unused if recorded.all() else unused | ~recorded[..., None, None]
 
     def _scaled(self, digits: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """The float32 values of `digits`, and [row, 1, pol, freq] what one digit is worth."""
-        scale, offset = self._cells("DAT_SCL", rows, 1), self._cells("DAT_OFFS", rows, 0)
-        scale[~scale.any((1, 2, 3))] = 1  # some writers leave the column unset
-        gain, zero = (float(self._table.keyword(name, "DATA", unset)) for name, unset in (("TSCAL", 1), ("TZERO", 0)))
-        zero -= _zero_offset(self._table)
+        step, base = (x[:, None] for x in self._step_and_base(*self.scaling(rows)))
         count, steps, pols, channels = digits.shape
         # Laid out as a block is, so that the reordering costs no pass of its own.
         values = np.empty((pols, count, steps, channels), np.float32).transpose(1, 2, 0, 3)
         values[...] = digits
-        values *= scale * np.float32(gain)
-        values += offset + scale * np.float32(zero)
-        return values, scale * np.float32(gain)
+        values *= step
+        values += base
+        return values, step
+
+    def _step_and_base(self, scale: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A digit stands for `digit * step + base`."""
+        gain, zero = (float(self._table.keyword(name, "DATA", unset)) for name, unset in (("TSCAL", 1), ("TZERO", 0)))
+        return scale * np.float32(gain), offset + scale * np.float32(zero - _zero_offset(self._table))
 
     def _cells(self, name: str, rows: slice, absent: float, dtype: type = np.float32) -> np.ndarray:
         """[row, 1, pol or 1, freq]: a column with a number for each channel, and perhaps each polarisation."""
@@ -168,6 +225,23 @@ class Psrfits(SearchData):
         """Of the column's first cell, in bytes."""
         fields: Any = self._table.dtype.fields
         return self._table.offset + fields[name][1]
+
+
+def lost_channels(files: Sequence[Psrfits], masks: Iterable[Any]) -> np.ndarray:
+    """bool [freq]: those whose weight may be 0, since they are flagged throughout these files of one observation.
+
+    PRESTO multiplies by the weights, so one that is 0 for a while makes a step down from the channel's mean.
+    """
+    is_unit = np.concatenate([data.unit_weights() for data in files])
+    # PRESTO ignores all weights if the first row's are all 1. One zero there would bring in the later rows' too.
+    lost = np.full(files[0].layout[3], is_unit.all() or not is_unit[0])
+    for data, mask in zip(files, masks, strict=True):
+        for part in data.parts():
+            if not lost.any():
+                break
+            # A weight serves all the polarisations, so a dead one must not cost the others theirs.
+            lost &= (data.mask_of(mask, *part) | data.unused(*part)).all((0, 1, 2))
+    return lost
 
 
 def _packing(primary: fits.Hdu, table: fits.Hdu, bits: int) -> Packing:

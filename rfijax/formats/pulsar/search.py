@@ -6,12 +6,12 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from rfijax.formats.observation import Block, Digitiser, Observation, Stack
-from rfijax.formats.placement import MASK, Region, even, pieces
+from rfijax.formats.placement import MASK, Region, even
 from rfijax.formats.pulsar.noise import Noise
 from rfijax.formats.pulsar.packing import Packing
 
@@ -31,6 +31,7 @@ class SearchData(Observation):
     freqs: np.ndarray | None  # Hz
     sample_time: float  # seconds; NaN if not known
     start_mjd: float
+    pointing: tuple[Any, ...]  # the source and the beam, as the header names them
     presto_block: int  # how many spectra PRESTO reads at once
 
     def _lay_out(self, origin: int, row_bytes: int, axes: str) -> None:
@@ -56,6 +57,11 @@ class SearchData(Observation):
         """[time]: how many sample times each spectrum lies after the first."""
         return (self._row_slots[rows, None] * self.layout[1] + np.arange(steps.start, steps.stop)).ravel()
 
+    @property
+    def length(self) -> int:
+        """How many sample times the file spans, with its padding and its dropped rows."""
+        return (int(self._row_slots[-1]) + 1) * self.layout[1]
+
     def recorded(self, rows: slice, steps: slice) -> np.ndarray:
         """[row, time]: false for padding."""
         starts = np.arange(rows.start, rows.stop)[:, None] * self.layout[1]
@@ -64,6 +70,16 @@ class SearchData(Observation):
     def parts(self) -> Iterator[tuple[slice, slice]]:
         """The pieces in order, each as its rows and its spectra within them."""
         return itertools.product(*self._cuts)
+
+    @property
+    def spans(self) -> list[slice]:
+        """The spectra of one row, as its pieces hold them."""
+        return self._cuts[1]
+
+    def piece_of(self, row: int) -> slice:
+        """The rows that share a piece with `row`."""
+        pieces = self._cuts[0]
+        return pieces[min(row // pieces[0].stop, len(pieces) - 1)]
 
     def mask_of(self, mask: Any, rows: slice, steps: slice) -> np.ndarray:
         """[row, time, pol, freq]: that part of a stored mask."""
@@ -74,7 +90,7 @@ class SearchData(Observation):
         """[row]: how many rows' durations each lies after the first."""
         return np.arange(self.layout[0])
 
-    def _unused(self, rows: slice, steps: slice) -> np.ndarray:
+    def unused(self, rows: slice, steps: slice) -> np.ndarray:
         """What the file itself says to leave out, broadcast to [row, time, pol, freq]."""
         return np.zeros((), bool)
 
@@ -85,7 +101,7 @@ class SearchData(Observation):
     def _stacks(self) -> Iterator[Stack]:
         return (Stack(self._region(*part), self._block) for part in self.parts())
 
-    def _digits(self, rows: slice, steps: slice) -> np.ndarray:
+    def digits(self, rows: slice, steps: slice) -> np.ndarray:
         """[row, time, pol, freq]: the samples, unscaled."""
         digits = self._unpacked(rows, steps)
         if self._signed_products.any():
@@ -118,22 +134,25 @@ class SearchData(Observation):
         """In `target`, which is laid out as this file is, replace the flagged samples that are in use."""
 
         def stretch(part: tuple[slice, slice]) -> Any:
-            clean = ~(self.mask_of(mask, *part) | self._unused(*part))
-            return clean.reshape(-1, *clean.shape[2:]), lambda: self._digits(*part).reshape(-1, *clean.shape[2:])
+            clean = ~(self.mask_of(mask, *part) | self.unused(*part))
+            return clean.reshape(-1, *clean.shape[2:]), lambda: self.digits(*part).reshape(-1, *clean.shape[2:])
 
-        noise = Noise(map(stretch, self.parts()), seed)
+        noise = Noise(map(stretch, self.parts()), np.random.default_rng(seed), top=self.packing.top)
         with target.open("r+b") as file:
             for part in self.parts():
-                flagged, unused = self.mask_of(mask, *part), self._unused(*part)
+                flagged, unused = self.mask_of(mask, *part), self.unused(*part)
                 rows = zip(
-                    self._streams(*part), self._digits(*part), ~(flagged | unused), flagged & ~unused, strict=True
+                    self._streams(*part), self.digits(*part), ~(flagged | unused), flagged & ~unused, strict=True
                 )
-                # Row by row, since each may have a scale of its own.
                 for stream, values, clean, wanted in rows:
-                    for span in pieces(slice(0, len(values)), even(len(values), noise.reach)):
-                        noise.fill(values[span], clean[span], wanted[span])
+                    noise.fill(values, clean, wanted)
                     if wanted.any():
                         self.packing.write(file, *stream, values)
+
+    def write_digits(self, copy: BinaryIO, row: slice, steps: slice, digits: np.ndarray) -> None:
+        """Store `digits` [time, pol, freq] in one row of a file that is laid out as this one is."""
+        (stream,) = self._streams(row, steps)
+        self.packing.write(copy, *stream, digits)
 
     def _streams(self, rows: slice, steps: slice) -> list[tuple[int, slice]]:
         """For each row, its first byte and the samples wanted."""

@@ -23,8 +23,8 @@ RFI_SETS = {1: (2.0, 50.0), 2: (5.0, 500.0), 3: (10.0, 10_000.0)}
 # Observations start at the epoch J2000, in seconds of modified Julian date, so that their UVW need no precession.
 START = 51_544.5 * 86_400
 EARTH_SPIN = 7.2921159e-5
-# The local sidereal time at START.
-RIGHT_ASCENSION = (math.radians(280.46061837) + LONGITUDE) % (2 * math.pi)
+GREENWICH_SIDEREAL_TIME = math.radians(280.46061837)  # at START
+RIGHT_ASCENSION = (GREENWICH_SIDEREAL_TIME + LONGITUDE) % (2 * math.pi)
 DECLINATION = math.radians(-27.0)
 
 

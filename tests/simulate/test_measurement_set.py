@@ -12,7 +12,7 @@ from astropy.utils import iers
 from casacore import tables
 
 from rfijax.cli.main import main
-from rfijax.datasets import loading, simulated_ms
+from rfijax.datasets import loading, simulated_ms, ska_low_rows
 from rfijax.datasets.dataset import SPLITS
 from rfijax.errors import RfijaxError
 from rfijax.formats import open_observation
@@ -63,6 +63,10 @@ def test_the_truth_marks_where_the_set_differs_from_its_clean_twin(ms, tmp_path,
 
 
 def test_uvw_follows_from_the_antennas_times_and_direction(ms):
+    check_uvw(ms, metres=0.02)
+
+
+def check_uvw(ms, metres):
     (ra, dec), positions = column(ms / "FIELD", "PHASE_DIR")[0, 0], column(ms / "ANTENNA", "POSITION")
     time = Time(column(ms, "TIME") / 86400, format="mjd")
     with iers.conf.set_temp("auto_download", False), iers.earth_orientation_table.set(iers.IERS_B.open()):
@@ -72,7 +76,7 @@ def test_uvw_follows_from_the_antennas_times_and_direction(ms):
         )
     w = np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
     u = np.array([-np.sin(ra), np.cos(ra), 0])
-    np.testing.assert_allclose(column(ms, "UVW"), (np.stack([u, np.cross(w, u), w]) @ (first - second)).T, atol=0.02)
+    np.testing.assert_allclose(column(ms, "UVW"), (np.stack([u, np.cross(w, u), w]) @ (first - second)).T, atol=metres)
 
 
 def test_the_rfi_phase_closes_round_a_triangle_of_stations(ms):
@@ -84,8 +88,8 @@ def test_the_rfi_phase_closes_round_a_triangle_of_stations(ms):
 
 
 def test_the_size_of_the_blocks_changes_nothing(ms, tmp_path, monkeypatch):
-    monkeypatch.setattr(simulated_ms, "BLOCK_SAMPLES", 70 * 200)
-    simulated_ms.write(tmp_path / "b.ms", simulated_ms.Simulation(**SIZE))
+    monkeypatch.setattr(ska_low_rows, "BLOCK_SAMPLES", 70 * 200)
+    simulated_ms.write(tmp_path / "b.ms", ska_low_rows.SkaLowRows(**SIZE))
     np.testing.assert_allclose(column(tmp_path / "b.ms", "DATA"), column(ms, "DATA"), rtol=1e-4, atol=0.01)
     np.testing.assert_array_equal(truth_of(tmp_path / "b.ms"), truth_of(ms))
 
@@ -104,7 +108,7 @@ def test_a_failure_leaves_nothing(tmp_path, monkeypatch):
 
     monkeypatch.setattr(ms_writer, "_main_columns", fill_the_disk)
     with pytest.raises(RfijaxError, match=r"a\.ms: No space left"):
-        simulated_ms.write(tmp_path / "a.ms", simulated_ms.Simulation(**SIZE))
+        simulated_ms.write(tmp_path / "a.ms", ska_low_rows.SkaLowRows(**SIZE))
     assert not list(tmp_path.iterdir())
 
 

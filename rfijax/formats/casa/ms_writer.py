@@ -1,4 +1,4 @@
-"""Writes a new Measurement Set, version 2, of one field, scan and spectral window, a block of rows at a time."""
+"""Writes a new Measurement Set, version 2, of one field, a block of rows at a time."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -22,13 +22,14 @@ class Setup:
     positions: np.ndarray  # [antenna, 3], ITRF, metres
     diameter: float
     direction: tuple[float, float]  # J2000 right ascension and declination, radians
-    freqs: np.ndarray  # [freq], Hz
+    freqs: np.ndarray  # [freq] or [window, freq], Hz
     channel_width: float
     correlations: tuple[str, ...]
     start: float  # UTC, in seconds of modified Julian date
     duration: float
     integration: float
-    noise: float  # the standard deviation of a visibility's real part
+    noise: float  # the standard deviation of a visibility's real part, after a whole integration
+    mount: str = "X-Y"
 
 
 class RowBlock(NamedTuple):
@@ -39,13 +40,16 @@ class RowBlock(NamedTuple):
     antenna2: np.ndarray
     uvw: np.ndarray
     data: np.ndarray
+    window: int = 0
+    scan: int = 1
+    exposure: np.ndarray | float = 1.0  # [row], as a share of the integration
 
 
 def write_ms(path: Path, setup: Setup, blocks: Iterable[RowBlock]) -> None:
     """Create the Measurement Set `path`, with nothing flagged. The caller sees to it that the path is free."""
     from casacore import tables
 
-    cell = [len(setup.freqs), len(setup.correlations)]
+    cell = [setup.freqs.shape[-1], len(setup.correlations)]
     columns = tables.maketabdesc(
         [
             tables.makearrcoldesc("DATA", 0j, shape=cell, valuetype="complex", keywords={"UNIT": "Jy"}),
@@ -79,12 +83,13 @@ def _append(table: Table, columns: dict[str, Any]) -> None:
 
 
 def _main_columns(setup: Setup, block: RowBlock) -> dict[str, Any]:
-    sigma = np.full((len(block.time), len(setup.correlations)), setup.noise, np.float32)
+    exposure = np.broadcast_to(block.exposure, len(block.time))
+    sigma = np.outer(setup.noise / np.sqrt(exposure), np.ones(len(setup.correlations))).astype(np.float32)
     return {
         "TIME": block.time,
         "TIME_CENTROID": block.time,
         "INTERVAL": setup.integration,
-        "EXPOSURE": setup.integration,
+        "EXPOSURE": setup.integration * exposure,
         "ANTENNA1": block.antenna1,
         "ANTENNA2": block.antenna2,
         "UVW": block.uvw.astype(float),
@@ -93,8 +98,9 @@ def _main_columns(setup: Setup, block: RowBlock) -> dict[str, Any]:
         "FLAG_ROW": False,
         "SIGMA": sigma,
         "WEIGHT": sigma**-2,
-        "SCAN_NUMBER": 1,
-        **dict.fromkeys(("FEED1", "FEED2", "DATA_DESC_ID", "FIELD_ID", "ARRAY_ID", "OBSERVATION_ID"), 0),
+        "SCAN_NUMBER": block.scan,
+        "DATA_DESC_ID": block.window,
+        **dict.fromkeys(("FEED1", "FEED2", "FIELD_ID", "ARRAY_ID", "OBSERVATION_ID"), 0),
         **dict.fromkeys(("PROCESSOR_ID", "STATE_ID"), -1),
     }
 
@@ -102,13 +108,15 @@ def _main_columns(setup: Setup, block: RowBlock) -> dict[str, Any]:
 def _subtables(setup: Setup) -> dict[str, dict[str, Any]]:
     antennas = len(setup.positions)
     names = [f"S{number:03}" for number in range(antennas)]
-    widths = [np.full(len(setup.freqs), setup.channel_width)]
+    freqs = np.atleast_2d(setup.freqs)
+    windows, channels = freqs.shape
+    widths = np.full(freqs.shape, setup.channel_width)
     return {
         "ANTENNA": {
             "NAME": names,
             "STATION": names,
             "TYPE": "GROUND-BASED",
-            "MOUNT": "X-Y",
+            "MOUNT": setup.mount,
             "POSITION": setup.positions,
             "OFFSET": np.zeros((antennas, 3)),
             "DISH_DIAMETER": setup.diameter,
@@ -144,14 +152,14 @@ def _subtables(setup: Setup) -> dict[str, dict[str, Any]]:
             "CORR_PRODUCT": [[["XY".index(feed) for feed in name] for name in setup.correlations]],
         },
         "SPECTRAL_WINDOW": {
-            "NUM_CHAN": [len(setup.freqs)],
-            "NAME": "band",
-            "CHAN_FREQ": [setup.freqs],
+            "NUM_CHAN": [channels] * windows,
+            "NAME": "band" if windows == 1 else [f"band {window}" for window in range(windows)],
+            "CHAN_FREQ": freqs,
             **dict.fromkeys(("CHAN_WIDTH", "EFFECTIVE_BW", "RESOLUTION"), widths),
-            "REF_FREQUENCY": setup.freqs.mean(),
-            "TOTAL_BANDWIDTH": widths[0].sum(),
+            "REF_FREQUENCY": freqs.mean(1),
+            "TOTAL_BANDWIDTH": widths.sum(1),
             "MEAS_FREQ_REF": _TOPOCENTRIC,
             "NET_SIDEBAND": 1,
         },
-        "DATA_DESCRIPTION": {"SPECTRAL_WINDOW_ID": [0], "POLARIZATION_ID": 0},
+        "DATA_DESCRIPTION": {"SPECTRAL_WINDOW_ID": np.arange(windows), "POLARIZATION_ID": 0},
     }

@@ -205,9 +205,11 @@ def _spectrum(field: int | None, windows: list[_Window], is_complex: bool) -> tu
     def joined(least_terms: int) -> np.ndarray:
         return np.concatenate([window.powers(is_complex, least_terms) for window in windows], 1)[:, order]
 
-    before, after, _, _, noise = np.sqrt(joined(1))
+    before, after, _, _, rough_noise = np.sqrt(joined(1))
+    powers = excess.Powers(*joined(_LEAST_TERMS)[sampling.AFTER :])
+    noise = np.sqrt(powers.noise) if np.isfinite(powers.noise).any() else rough_noise
     if is_complex:
-        verdict = excess.judge(positions[order], excess.Powers(*joined(_LEAST_TERMS)[sampling.AFTER :]))
+        verdict = excess.judge(positions[order], powers)
     else:
         none = np.zeros(len(order), bool)
         verdict = excess.Verdict(none, none, np.ones(len(order)))

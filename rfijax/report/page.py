@@ -1,12 +1,13 @@
 """A report as one HTML page, which runs no script and loads nothing."""
 
 import base64
+import dataclasses
 import html
 from collections.abc import Iterator
 
 import rfijax
 from rfijax.arguments import printable
-from rfijax.report import plots
+from rfijax.report import leftovers, plots
 from rfijax.report.result import Report
 from rfijax.report.sections import Listing, percent, sections, spectrum
 from rfijax.report.tables import percentages
@@ -14,6 +15,7 @@ from rfijax.report.text import sources
 from rfijax.report.waterfalls import Waterfall
 
 _LISTED = 128
+_SPECTRA = 8  # plots of the RMS
 _ROWS = 16  # of a table; a longer listing continues in the next
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _REASONS = {"only": "", "worst": "Most flagged: ", "typical": "Typical: "}
@@ -62,6 +64,7 @@ def as_html(report: Report) -> str:
             f'<p><span class="key {key}"></span>{name}: {_text(words)}</p>'
             for key, (name, words) in zip(keys, sources(report).items(), strict=False)
         ),
+        *(f"<p>{_text(remark)}</p>" for remark in leftovers.remarks(report)),
     ]
     topics = sections(report, _LISTED)
     time_label = "time from the start (s)" if report.by_time["unit"] == "s" else "time step"
@@ -73,7 +76,9 @@ def as_html(report: Report) -> str:
     if "time" in topics:
         png = plots.occupancy(report.by_time["time"], report.by_time.counts, time_label, compared)
         occupancy.append(_figure(png, "percentage flagged by time"))
-    parts += ["<h2>Occupancy</h2>", _grid(occupancy), "<h2>Waterfalls</h2>"]
+    parts += ["<h2>Occupancy</h2>", _grid(occupancy), *_rms(report), "<h2>Waterfalls</h2>"]
+    if report.array_mean:
+        parts += _array_mean(report.array_mean, time_label, compared)
     for reason, picture in report.waterfalls.items():
         parts += _waterfall(report, reason, picture, time_label)
     parts.append(
@@ -88,6 +93,30 @@ def as_html(report: Report) -> str:
         parts += [f"<h2>By {topic}</h2>", _grid(cells)]
     parts.append(f'<hr><p class="note">Made by rfijax {rfijax.__version__}.</p></body></html>')
     return "\n".join(parts)
+
+
+def _rms(report: Report) -> list[str]:
+    spectra = leftovers.worst_first(report.left)
+    if not spectra:
+        return []
+    figures = [
+        _figure(plots.rms(one, report.after is not None), "RMS", "" if one.field is None else f"field {one.field}")
+        for one in spectra[:_SPECTRA]
+    ]
+    note = "The RMS includes the sky, so a bright source lifts it evenly above the noise."
+    if len(spectra) > _SPECTRA:
+        note += f" The JSON report has {len(spectra) - _SPECTRA:,} more fields or bands."
+    return ["<h2>RMS and noise</h2>", _grid(figures), f'<p class="note">{note}</p>']
+
+
+def _array_mean(mean: Waterfall, time_label: str, compared: bool) -> list[str]:
+    """Only pixels with nothing left are tinted, since a tint would hide what is."""
+    mean = dataclasses.replace(mean, before=1.0 * (mean.before == 1), after=1.0 * (mean.after == 1))
+    figures = [
+        _figure(plots.waterfall(mean, time_label, after=False, flags=compared), "mean waterfall", "all samples"),
+        _figure(plots.waterfall(mean, time_label, after=True), "mean waterfall", "samples that are not flagged"),
+    ]
+    return ["<h3>The mean over all baselines</h3>", _grid(figures)]
 
 
 def _waterfall(report: Report, reason: str, picture: Waterfall, time_label: str) -> list[str]:

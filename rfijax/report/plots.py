@@ -7,6 +7,7 @@ import contextlib
 import io
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -18,6 +19,7 @@ from matplotlib.colors import LogNorm, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from rfijax.report.noise import Spectrum
 from rfijax.report.sections import decimals
 from rfijax.report.tables import Table, percentages
 from rfijax.report.waterfalls import Waterfall
@@ -46,9 +48,32 @@ def occupancy(positions: np.ndarray, counts: np.ndarray, label: str, compared: b
         _mark(axes.xaxis, positions)
         if len(gaps := _gaps(positions)) < _POINTS // 10:
             axes.vlines(gaps + 0.5, 0, top, "0.3", "dotted", linewidth=0.7)
-        axes.legend(
-            loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderpad=0, reverse=True, handlelength=1
-        )
+        _legend(axes, reverse=True)
+    return png.getvalue()
+
+
+def rms(spectrum: Spectrum, compared: bool) -> bytes:
+    """Where several channels share a point, it shows their greatest RMS."""
+    count = len(spectrum.noise)
+    starts = np.arange(0, count, math.ceil(count / _POINTS))
+    edges, middles = np.r_[starts, count] - 0.5, (starts + np.r_[starts[1:], count] - 1) / 2
+    before, after, noise = (
+        np.fmax.reduceat(np.where(np.isfinite(values) & (values > 0), values, np.nan), starts)
+        for values in (spectrum.before, spectrum.after, spectrum.noise)
+    )
+    with _canvas(3.0) as (axes, png):
+        if compared:
+            axes.stairs(before, edges, baseline=None, color=EARLIER, linewidth=0.8, label="before")
+        axes.stairs(after, edges, baseline=None, color=NEW, linewidth=0.8, label="after" if compared else "kept")
+        axes.plot(middles, noise, color="black", linewidth=0.6, label="noise")
+        for chosen, marker, label in ((spectrum.far, "x", "too noisy"), (spectrum.lines, "o", "line?")):
+            if (marked := np.logical_or.reduceat(chosen, starts)).any():
+                axes.plot(middles[marked], after[marked], f"k{marker}", label=label, ms=4, mew=0.7, fillstyle="none")
+        unit = "channel" if spectrum.freqs is None else "frequency (MHz)"
+        scale = "log" if np.isfinite([before, noise]).any() else "linear"
+        axes.set(xlim=edges[[0, -1]], xlabel=unit, ylabel="RMS", yscale=scale)
+        _mark(axes.xaxis, np.arange(count) if spectrum.freqs is None else spectrum.freqs / 1e6)
+        _legend(axes, columnspacing=0.8, handletextpad=0.4, fontsize="small")
     return png.getvalue()
 
 
@@ -118,6 +143,11 @@ def _canvas(height: float) -> Iterator[tuple[Axes, io.BytesIO]]:
         figure, png = Figure(figsize=(4.8, height), layout="constrained"), io.BytesIO()
         yield figure.subplots(), png
         figure.savefig(png, format="png", dpi=170, metadata={"Software": None})
+
+
+def _legend(axes: Axes, **style: Any) -> None:
+    """In one row above the plot."""
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, borderpad=0, handlelength=1, **style)
 
 
 def _gaps(values: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 
 import rfijax
+from rfijax.report import leftovers
 from rfijax.report.tables import KIND, Tables, numbers
 from rfijax.report.text import as_text
 
@@ -22,6 +23,7 @@ class Report(Tables):
             **numbers(self.counts),
             "by_channel": [window.as_dict() for window in self.by_channel],
             **{name: getattr(self, name).as_dict() for name in ("by_time", "by_antenna", "by_baseline", "by_scan")},
+            **leftovers.as_dict(self),
         }
         return json.dumps(content, default=lambda array: array.tolist())
 

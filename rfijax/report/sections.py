@@ -69,10 +69,10 @@ def _channels(windows: Sequence[Table]) -> list[Listing]:
 
     def span(number: int, first: int, last: int) -> str:
         window = windows[number]
-        name = f"{window['name']}: " * bool(window["name"]) + _range(first, last, 0)
+        name = f"{window['name']}: " * bool(window["name"]) + span_name(first, last, 0)
         if (freqs := window["frequency_hz"]) is None:
             return name
-        return f"{name} ({_range(freqs[first] / 1e6, freqs[last] / 1e6, places[number])} MHz)"
+        return f"{name} ({span_name(freqs[first] / 1e6, freqs[last] / 1e6, places[number])} MHz)"
 
     counts = np.concatenate([window.counts for window in windows])
     if len(windows) <= _BANDS:
@@ -85,7 +85,7 @@ def _channels(windows: Sequence[Table]) -> list[Listing]:
     else:
         positions, merged, unit = spectrum(windows)
         (spans, totals), digits = _bands(merged, _BANDS), decimals(positions)
-        names = [_range(positions[first], positions[last], digits) for first, last in spans]
+        names = [span_name(positions[first], positions[last], digits) for first, last in spans]
         bands = Listing(f"{unit}, over {len(windows):,} windows", names, totals)
     starts = np.cumsum([0, *map(len, windows)])
 
@@ -102,7 +102,7 @@ def _times(table: Table) -> list[Listing]:
     times, unit, width = table["time"], table["unit"], table["bin_width"]
     places, suffix = decimals(times), " s" if unit == "s" else ""
     spans, totals = _bands(table.counts, _BANDS)
-    names = [_range(times[first], times[last], places) + suffix for first, last in spans]
+    names = [span_name(times[first], times[last], places) + suffix for first, last in spans]
     bands = Listing("time from the start" if unit == "s" else "time steps", names, totals)
     if len(table) <= _BANDS:
         return [bands]
@@ -110,7 +110,7 @@ def _times(table: Table) -> list[Listing]:
     return [bands, _worst(noun, table.counts, lambda entry: f"{times[entry]:.{places}f}{suffix}")]
 
 
-def _range(first: float, last: float, places: int) -> str:
+def span_name(first: float, last: float, places: int) -> str:
     return f"{first:.{places}f}" if first == last else f"{first:.{places}f} to {last:.{places}f}"
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rfijax.report.noise import Left
+from rfijax.report.summary import Kept
 from rfijax.report.waterfalls import Waterfall
 
 KIND = "rfijax report"
@@ -47,6 +49,9 @@ class Tables:
     by_baseline: Table
     by_scan: Table
     waterfalls: Mapping[str, Waterfall] = dataclasses.field(repr=False)  # by why each was chosen
+    array_mean: Waterfall | None = dataclasses.field(repr=False)  # over all cross-correlations
+    left: Left = dataclasses.field(repr=False)
+    kept: Sequence[Kept]  # what the flagger took for the sky. Only the run that flagged knows it.
 
     @property
     def counts(self) -> np.ndarray:

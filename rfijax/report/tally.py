@@ -2,13 +2,16 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from rfijax.formats.observation import Block, Observation
+from rfijax.report.array_mean import ArrayMean
 from rfijax.report.counts import Totals, first_index, margins, present_spectra
+from rfijax.report.noise import NoiseMeter
 from rfijax.report.result import Report
+from rfijax.report.summary import Kept
 from rfijax.report.tables import Table
 from rfijax.report.waterfalls import Gallery
 
@@ -42,6 +45,8 @@ class Tally:
         self._times: dict[str, Totals] = collections.defaultdict(lambda: Totals(MAX_TIMES))
         self._baselines = Totals()
         self._gallery = Gallery(stack.place.shape[1:] for stack in observation.stacks)
+        self._mean = ArrayMean()
+        self._meter = NoiseMeter(observation)
 
     def add(self, block: Block, mask: np.ndarray) -> None:
         """Count `block.flags` as before, and `mask`, of the same shape, as after."""
@@ -70,8 +75,12 @@ class Tally:
         self._times["step" if block.times is None else "s"].add(*_by_time(times, by_spectrum))
         times = np.broadcast_to(times, present.shape)
         self._gallery.add(block, mask, present, times, by_waterfall, first_index(block, "b", shape))
+        self._mean.add(block, mask, present)
+        self._meter.add(block, mask)
 
-    def report(self, *, before: str = OWN_FLAGS, after: str | None = "this run's flags") -> Report:
+    def report(
+        self, *, before: str = OWN_FLAGS, after: str | None = "this run's flags", kept: Sequence[Kept] = ()
+    ) -> Report:
         """The report so far. `before` and `after` say which flags were counted; see `Report`."""
         observation = self._observation
         total = sum((window.counts.sum(0) for window in self._windows.values()), np.zeros(3, np.int64))
@@ -85,6 +94,7 @@ class Tally:
         antennas.add(second[first != second], self._baselines.counts[first != second])
         names = {number: observation.antennas.get(number) or str(number) for number in antennas.keys.tolist()}
         pairs = [f"{names[a]} & {names[b]}" for a, b in zip(first.tolist(), second.tolist(), strict=True)]
+        mean = self._mean.finished()
         return Report(
             observation.path,
             observation.format,
@@ -103,6 +113,9 @@ class Tally:
                 reason: dataclasses.replace(waterfall, times=waterfall.times - origin)
                 for reason, waterfall in self._gallery.chosen().items()
             },
+            array_mean=mean and dataclasses.replace(mean, times=mean.times - origin),
+            left=self._meter.result(),
+            kept=kept,
         )
 
     def _window(self, freqs: np.ndarray | None, channels: int, words: list[str]) -> _Group:

@@ -9,7 +9,7 @@ import numpy as np
 from rfijax.formats.observation import Block
 from rfijax.formats.placement import pieces
 
-_ROWS, _COLUMNS = 320, 512
+ROWS, COLUMNS = 320, 512
 _READ = 2**19  # samples of a block that a picture looks at, where that leaves a spectrum for each of its rows
 _PIECE = 2**16  # samples that stay in the processor's cache
 _KEPT = 6
@@ -41,6 +41,7 @@ class Gallery:
         self._shapes = set(shapes)
         self._growing: list[_Sketch] = []
         self._kept: list[_Sketch] = []
+        self._first_ends: dict[Hashable, float] = {}  # when each source's first block ended
         self._levels = np.zeros(_LEVELS + 1)
 
     def add(
@@ -51,20 +52,26 @@ class Gallery:
         live = scores >= 0
         self._levels += np.bincount(np.rint(np.sqrt(scores[live]) * _LEVELS).astype(int), counts[live, 0], _LEVELS + 1)
         names = (first + np.arange(len(counts)))[:, None] if block.baselines is None else block.baselines
-        source = (block.label, block.scan, block.place.array, block.data.shape[1::2])
+        source = (block.label, block.scan, block.place.array, block.data.shape[1::2], np.iscomplexobj(block.data))
 
-        # The pieces of a waterfall that was cut along time come one after another.
+        # A waterfall's pieces come in order of time, but other baselines and windows may come between them.
         chosen: dict[int, _Sketch] = {}
-        for sketch in self._growing:
+        sketches = self._kept + self._growing
+        for sketch in sketches:
             if sketch.source == source:
                 for index in np.flatnonzero((names == sketch.name).all(1) & (counts[:, 0] > 0))[:1]:
                     if times[index][present[index]][0] > sketch.last:
                         chosen[index] = sketch
-        self._keep([sketch for sketch in self._growing if sketch not in chosen.values()])
-        if not chosen:
+        self._kept = self._ranked([sketch for sketch in sketches if sketch not in chosen.values()])[:_KEPT]
+
+        # Only a first piece starts a picture, so that each shows a whole waterfall.
+        is_whole = mask.shape[1:] in self._shapes
+        first_end = self._first_ends.setdefault(source, np.fmax.reduce(times, None))
+        is_later = np.fmin.reduce(times, None) > first_end and not (is_whole and block.baselines is None)
+        if not chosen and not is_later:
             order = np.argsort(scores, kind="stable")
             for index in {order[-1], order[-1 - np.count_nonzero(live) // 2]}:
-                if mask.shape[1:] not in self._shapes or self._is_wanted(scores[index]):
+                if not is_whole or self._is_wanted(scores[index]):
                     chosen[index] = _Sketch(block, index, source, names[index])
         for index, sketch in chosen.items():
             sketch.add(block, index, mask, present[index], times[index], counts[index])
@@ -76,9 +83,6 @@ class Gallery:
         if len(ranked) == 1:
             return {"only": ranked[0].finished()}
         return {"worst": ranked[0].finished(), "typical": ranked[1].finished()}
-
-    def _keep(self, sketches: list["_Sketch"]) -> None:
-        self._kept = self._ranked(self._kept + sketches)[:_KEPT]
 
     def _is_wanted(self, score: float) -> bool:
         """Pictures cost more than counts, so a whole waterfall gets one only if it clearly beats one that is kept."""
@@ -105,6 +109,22 @@ def _score(counts: np.ndarray) -> np.ndarray:
     return np.where(before < samples, share, np.where(samples > 0, -1.0, -2.0))
 
 
+def pixel_terms(data: np.ndarray, before: np.ndarray, after: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The seven arrays of the shape of `data` whose sums over a pixel give its means. Only samples `inside` count."""
+    values = np.array(np.abs(data) if np.iscomplexobj(data) else data, np.float32)
+    inside = np.broadcast_to(inside, values.shape).copy()
+    finite = np.isfinite(values) & inside
+    values[~finite] = 0
+    kept = finite & ~after
+    return (inside, before & inside, after & inside, finite, values, kept, values * kept)
+
+
+def waterfall_means(sums: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A `Waterfall`'s data, kept, before and after, from the sums of `pixel_terms`."""
+    samples, before, after, finite, total, kept, kept_total = sums
+    return total / finite, kept_total / kept, before / samples, after / samples
+
+
 class _Sketch:
     """Sums for each pixel. Whenever the waterfall outgrows them, pairs of rows merge."""
 
@@ -114,7 +134,7 @@ class _Sketch:
         _, self._pols, _, channels = block.data.shape
         usable = (pol for pol in range(self._pols) if block.flags is None or not block.flags[index, pol].all())
         self._pol = next(usable, 0)
-        self._width = -(-channels // _COLUMNS)
+        self._width = -(-channels // COLUMNS)
         self._channels = np.arange(0, channels, self._width)
         self._counts = np.zeros(3, np.int64)
         self._steps, self._height = 0, 1
@@ -132,7 +152,7 @@ class _Sketch:
         steps = np.flatnonzero(present)
         self.last = times[steps[-1]]
         start, self._steps = self._steps, self._steps + len(steps)
-        while self._steps > _ROWS * self._height:
+        while self._steps > ROWS * self._height:
             self._sums = np.add.reduceat(self._sums, np.arange(0, len(self._times), 2), 1)
             self._times, self._height = self._times[::2], 2 * self._height
 
@@ -152,31 +172,26 @@ class _Sketch:
 
     def _pixels(self, planes: list[Any], spectra: np.ndarray, inside: np.ndarray) -> np.ndarray:
         """Sums [7, row, column] over those `spectra` [row, n] that are `inside`, of the data, flags and mask."""
-        data, before, after = (np.False_ if plane is None else plane[spectra] for plane in planes)
-        values = np.asarray(np.abs(data) if np.iscomplexobj(data) else data, np.float32)
-        inside = np.broadcast_to(inside, values.shape).copy()
-        finite = np.isfinite(values) & inside
-        values[~finite] = 0
-        kept = finite & ~after
-        terms = (inside, before & inside, after & inside, finite, values, kept, values * kept)
+        data, before, after = (np.zeros(1, bool) if plane is None else plane[spectra] for plane in planes)
+        terms = pixel_terms(data, before, after, inside)
         sums = np.zeros((len(terms), len(spectra), len(self._channels) * self._width), np.float32)
         for term, total in zip(terms, sums, strict=True):
-            term.sum(1, out=total[:, : values.shape[2]])
+            term.sum(1, out=total[:, : term.shape[2]])
         return np.einsum("srcw->src", sums.reshape(len(terms), len(spectra), -1, self._width))
 
     def finished(self) -> Waterfall:
-        samples, before, after, finite, total, kept, kept_total = self._sums
         with np.errstate(all="ignore"):
-            return Waterfall(
-                label=self._label,
-                baseline=(int(self.name[0]), int(self.name[1])) if self._is_baseline else None,
-                pol=self._pol if self._pols > 1 else None,
-                counts=self._counts.copy(),
-                times=self._times,
-                freqs=None if self._freqs is None else self._freqs[self._channels],
-                channels=self._channels,
-                data=total / finite,
-                kept=kept_total / kept,
-                before=before / samples,
-                after=after / samples,
-            )
+            data, kept, before, after = waterfall_means(self._sums)
+        return Waterfall(
+            label=self._label,
+            baseline=(int(self.name[0]), int(self.name[1])) if self._is_baseline else None,
+            pol=self._pol if self._pols > 1 else None,
+            counts=self._counts.copy(),
+            times=self._times,
+            freqs=None if self._freqs is None else self._freqs[self._channels],
+            channels=self._channels,
+            data=data,
+            kept=kept,
+            before=before,
+            after=after,
+        )

@@ -72,7 +72,7 @@ def test_the_command_prints_text_and_writes_three_files_without_jax(ms, tmp_path
     assert all(f"By {topic}" in done.stdout for topic in ("channel", "time", "antenna", "baseline", "scan"))
     assert json.loads((tmp_path / "a.ms.report.json").read_text())["format_version"] == 1
     links = Page((tmp_path / "a.ms.report.html").read_text()).links
-    assert len(links) == 7
+    assert len(links) == 10
     assert all(link.startswith("data:image/png;base64,") for link in links)
 
 

@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import json
+import math
 import tracemalloc
 import types
 from pathlib import Path
@@ -10,10 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rfijax
+from rfijax.cli.main import main
 from rfijax.formats import Block, open_observation
 from rfijax.formats.placement import Region
+from rfijax.report import array_mean
 from rfijax.report import tally as tallies
 from rfijax.report.counts import Totals, margins
+from rfijax.report.summary import Kept
 from rfijax.report.tally import Tally
 from tests.formats.samples import cells, grid_rows, write_ms
 
@@ -36,7 +41,7 @@ def made_up(shape):
     """An observation of [batch, pol, time, freq] whose blocks the test makes."""
     stacks = [types.SimpleNamespace(place=Region.whole(shape, "bptf"))]
     fields = {"format": "made up", "column": "DATA", "antennas": {}, "shapes": {"mask": shape}, "stacks": stacks}
-    return types.SimpleNamespace(path=Path("made up"), **fields)
+    return types.SimpleNamespace(path=Path("made up"), samples=math.prod(shape), **fields)
 
 
 def keyed(table, *keys):
@@ -179,3 +184,71 @@ def test_the_worst_and_a_typical_baseline_are_shown_but_no_dead_one(batch):
         tally.add(Block(1.0 * mask[part], flags[part], None, "", place, baselines=pairs[part]), mask[part])
     shown = {reason: shares[picture.baseline[1]] for reason, picture in tally.report().waterfalls.items()}
     assert shown == {"worst": 0.7, "typical": pytest.approx(0.11, abs=0.025)}
+
+
+def interleaved(observation, steps, batch):
+    """Blocks as a survey gives them: segment by segment, then window by window, a few baselines at a time."""
+    edges = [*range(0, observation.stacks[0].place.shape[2], steps), observation.stacks[0].place.shape[2]]
+    for parts in zip(*(stack.place.during(edges) for stack in observation.stacks), strict=True):
+        for stack, (_, place) in zip(observation.stacks, parts, strict=True):
+            yield from map(stack.read, reversed(list(place.split(batch, steps))))
+
+
+@pytest.fixture(scope="module")
+def windows(tmp_path_factory):
+    path = tmp_path_factory.mktemp("windows") / "a.ms"
+    assert main(["simulate", str(path), "--scene=s_band", "--antennas=5", "--times=40", "--channels=64"]) == 0
+    return path
+
+
+@pytest.mark.parametrize("batch", [3, 10])
+def test_interleaved_segments_give_the_same_counts_and_whole_pictures(windows, batch):
+    whole = tally_of(windows, loud)
+    with open_observation(windows) as observation:
+        tally = Tally(observation)
+        for block in interleaved(observation, 16, batch):
+            tally.add(block, loud(block))
+        blocks = {block.label: block for block in observation.blocks()}
+    report = tally.report()
+    found, expected = (json.loads(one.as_json()) for one in (report, whole))
+    assert all(found[key] == expected[key] for key in expected if key.startswith("by_"))
+    assert set(report.waterfalls) == {"worst", "typical"}
+    for picture in report.waterfalls.values():
+        block = blocks[picture.label]
+        index = block.baselines.tolist().index(list(picture.baseline))
+        np.testing.assert_allclose(picture.data, np.abs(block.data[index, 0]), rtol=1e-5)
+        assert picture.counts.tolist() == [block.data[index].size, 0, loud(block)[index].sum()]
+
+    amplitudes = np.concatenate([np.abs(block.data[:, 0]) for block in blocks.values()], -1)
+    kept = np.ma.masked_greater(amplitudes, 100).mean(0).filled(np.nan)
+    np.testing.assert_allclose(report.array_mean.data, amplitudes.mean(0), rtol=1e-5)
+    np.testing.assert_allclose(report.array_mean.kept, kept, rtol=1e-5)
+
+
+def test_the_mean_over_baselines_merges_pixels_as_the_file_outgrows_them(windows, monkeypatch):
+    fine = tally_of(windows, loud).array_mean
+    monkeypatch.setattr(array_mean, "ROWS", 12)
+    monkeypatch.setattr(array_mean, "COLUMNS", 20)
+    coarse = tally_of(windows, loud, 1, 7 * 4 * 64).array_mean
+    assert 6 <= len(coarse.times) <= 12 and 20 <= len(coarse.freqs) <= 40
+    rows, columns = np.searchsorted(fine.times, coarse.times), np.searchsorted(fine.freqs, coarse.freqs)
+    means = [[pixel.mean() for pixel in np.split(row, columns[1:], 1)] for row in np.split(fine.data, rows[1:])]
+    np.testing.assert_allclose(coarse.data, means, rtol=1e-5)
+
+
+def test_the_report_says_what_is_left(windows):
+    unflagged = rfijax.report_file(windows)
+    assert "kept channels are still" in str(unflagged)
+    content = json.loads(rfijax.report_file(windows, mask=f"{windows}.truth.h5").as_json())
+    (spectrum,) = content["rms"]
+    radio = np.abs(np.array(spectrum["frequency_hz"]) - 2338.75e6).argmin()
+    assert spectrum["rms_before"][radio] > 2 * (spectrum["rms_after"][radio] or 0)
+    assert spectrum["rms_before"][-20] == spectrum["rms_after"][-20] > 10 * spectrum["noise"][-20]
+    assert content["far_above_noise"] == content["bad_antennas"] == []
+    assert any(stretch.low < 2338.75e6 < stretch.high for stretch in unflagged.left.far)
+
+
+def test_the_report_names_what_the_flagger_kept():
+    report = Tally(made_up((1, 1, 2, 8))).report(kept=[Kept("line", (1.42e9, 1.421e9), None)])
+    assert "kept as sky: line at 1420 to 1421 MHz" in str(report)
+    assert json.loads(report.as_json())["kept"] == [{"kind": "line", "hertz": [1.42e9, 1.421e9], "seconds": None}]

@@ -21,6 +21,7 @@ from rfijax.cli import parsing
 
 DEVICE = ("flaggers", "wide", "lenet", "networks")
 PARTS = (*DEVICE, "readers", "commands", "memory", "imaging")
+SELECTIVE = ("commands", "imaging")  # their `run` also takes a test of a row's label
 
 
 def main(argv: list[str]) -> int:
@@ -28,11 +29,15 @@ def main(argv: list[str]) -> int:
     flags.DEFINE_integer("repeats", 2, "Timed runs of each contender.", lower_bound=1, flag_values=values)
     flags.DEFINE_string("output", "bench.json", "Where the JSON goes. Its other parts are kept.", flag_values=values)
     flags.DEFINE_string("scratch", None, "A folder with 12 GB free. Default: the temporary one.", flag_values=values)
+    only = f"For {' and '.join(SELECTIVE)}: measure only the rows whose label starts so, and keep the others."
+    flags.DEFINE_multi_string("only", [], only, flag_values=values)
     parsing.define_platform(values)
     names = parsing.parse(values, argv, __doc__) or PARTS
     parts = [part for name in names for part in (DEVICE if name == "device" else [name])]
     if not set(parts) <= set(PARTS):
         raise UsageError(f"the parts are {', '.join(PARTS)} and device")
+    if values.only and not set(parts) <= set(SELECTIVE):
+        raise UsageError(f"--only is for the parts {' and '.join(SELECTIVE)}")
     tempfile.tempdir = values.scratch
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch and the commands share the GPU
     runtime.start(values.platform)
@@ -44,21 +49,33 @@ def main(argv: list[str]) -> int:
     output, failed = Path(values.output), False
     results = json.loads(output.read_text()) if output.exists() else {}
     for part in parts:
-        record = {"machine": machine.machine(), "ceilings": machine.ceilings(), "repeats": values.repeats, "rows": []}
-        results.setdefault(jax.default_backend(), {})[part] = record
+        records = results.setdefault(jax.default_backend(), {})
+        if not (values.only and part in records):
+            ceilings = {} if part == "imaging" else {"ceilings": machine.ceilings()}
+            records[part] = {"machine": machine.machine(), **ceilings, "repeats": values.repeats, "rows": []}
+        record = records[part]
+        selection = [lambda label: label.startswith(tuple(values.only))] if values.only else []
         try:
-            for row in importlib.import_module(f"bench.{part}").run(values.repeats):
+            for row in importlib.import_module(f"bench.{part}").run(values.repeats, *selection):
                 if row.get("peer_rate"):
                     row["ratio"] = row["rfijax"] / row["peer_rate"]
                 if "flops" in row:
                     row["limit"] = machine.limit(row.get("executed_flops", row["flops"]), row.get("bytes", 0))
-                record["rows"].append({name: _rounded(value) for name, value in row.items()})
-                print(part, json.dumps(record["rows"][-1]), flush=True)
+                if record["machine"] != machine.machine():
+                    row["machine"] = machine.machine()
+                row = {name: _rounded(value) for name, value in row.items()}
+                record["rows"] = _with_row(record["rows"], row) if values.only else [*record["rows"], row]
+                print(part, json.dumps(row), flush=True)
                 output.write_text(json.dumps(results, indent=1) + "\n")
         except Exception:  # time on an accelerator is too scarce to lose the other parts
             traceback.print_exc()
             failed = True
     return int(failed)
+
+
+def _with_row(rows: list[dict[str, Any]], new: dict[str, Any]) -> list[dict[str, Any]]:
+    """`new` takes the place of the row with its label and case, or else comes last."""
+    return list({(row["path"], row.get("case")): row for row in (*rows, new)}.values())
 
 
 def _rounded(value: Any) -> Any:

@@ -6,7 +6,7 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +33,26 @@ _FILE_API = _TWICE.format("import rfijax.runtime; rfijax.runtime.start()", "rfij
 _ARRAY_API = _TWICE.format("data = numpy.load(sys.argv[1])", "rfijax.flag(data, method=sys.argv[2])")
 
 
-def run(repeats: int) -> Iterator[Row]:
+def run(repeats: int, wanted: Callable[[str], bool] = lambda label: True) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        yield _cold_and_warm("rfijax --help", ["--help"], folder)
-        yield _large_ms(folder, repeats)
-        if bleien := os.environ.get("BLEIEN_FILE"):
-            yield _file("a Bleien file", Path(shutil.copy(bleien, folder)), folder)
-        for label, write in WRITERS.items():
+        if wanted(label := "rfijax --help"):
+            yield _cold_and_warm(label, ["--help"], folder)
+        if wanted(label := "2 GB Measurement Set"):
+            yield _large_ms(label, folder, repeats)
+        if wanted(label := "a Bleien file") and (bleien := os.environ.get("BLEIEN_FILE")):
+            yield _file(label, Path(shutil.copy(bleien, folder)), folder)
+        for label in filter(wanted, WRITERS):
             with tempfile.TemporaryDirectory() as own:
-                yield _file(label, write(Path(own), SIZE), folder)
-        np.save(array := folder / "array.npy", scenes.waterfalls(0, 16, 1024, 1024))
+                yield _file(label, WRITERS[label](Path(own), SIZE), folder)
         for method in methods.NAMES:
-            row = _cold_and_warm(f"16 x 1024 x 1024, {method}", ["flag", array, f"--method={method}"], folder)
-            yield row | _api(_ARRAY_API, [array, method], folder)
-        training = ["train", "--config=lenet", "--config.num_steps=2000"]
-        yield _cold_and_warm("training LeNet for 2,000 steps", training, folder, new_workdir=True)
+            if wanted(label := f"16 x 1024 x 1024, {method}"):
+                np.save(array := folder / "array.npy", scenes.waterfalls(0, 16, 1024, 1024))
+                row = _cold_and_warm(label, ["flag", array, f"--method={method}"], folder)
+                yield row | _api(_ARRAY_API, [array, method], folder)
+        if wanted(label := "training LeNet for 2,000 steps"):
+            training = ["train", "--config=lenet", "--config.num_steps=2000"]
+            yield _cold_and_warm(label, training, folder, new_workdir=True)
 
 
 def _file(label: str, path: Path, folder: Path) -> Row:
@@ -70,7 +74,7 @@ def _api(program: str, arguments: Sequence[object], folder: Path) -> Row:
     return {"first_call": first, "second_call": second, "api_peak_mb": done.peak_mb}
 
 
-def _large_ms(folder: Path, repeats: int) -> Row:
+def _large_ms(label: str, folder: Path, repeats: int) -> Row:
     """Each run starts from the same flags, with nothing left to write back to the disk."""
     path = ms.write(folder / "large.ms", *LARGE_MS)
     commands = {"rfijax": [*RFIJAX, "flag", path]} | (
@@ -84,7 +88,7 @@ def _large_ms(folder: Path, repeats: int) -> Row:
     shutil.rmtree(path)
     cold = runs["rfijax"].pop(0)
     seconds = {name: statistics.median(one.seconds for one in done) for name, done in runs.items()}
-    row = {"path": "2 GB Measurement Set", "cold": cold.seconds, "warm": seconds["rfijax"], "peak_mb": cold.peak_mb}
+    row = {"path": label, "cold": cold.seconds, "warm": seconds["rfijax"], "peak_mb": cold.peak_mb}
     if "peer" in runs:
         row |= {"peer": "aoflagger", "peer_seconds": seconds["peer"], "peer_peak_mb": runs["peer"][0].peak_mb}
         row |= {"ratio": seconds["peer"] / seconds["rfijax"]}

@@ -26,14 +26,17 @@ COLUMNS = {
     | {"ratio": "ratio", "first_call": "API, first call", "second_call": "second call", "api_peak_mb": "peak MB"},
     "memory": {"path": "file", "peak_mb": "peak MB", "unlimited_peak_mb": "with no limit", "equal": "flags equal"}
     | {"seconds": "seconds", "nanoseconds": "ns a sample"},
-    "imaging": {"path": "flags", "flagged": "flagged", "noise_error": "noise", "flux_error": "worst flux"},
+    "imaging": {"case": "scene", "path": "flags", "noise": "noise over the twin's", "over_best": "over the best mask's"}
+    | {"lines_kept": "line flux kept", "flagged": "flagged", "clean_lost": "clean data lost"},
 }
 _FORMATS = {
     "ratio": "{:,.2f}x",
     "equal": "{:.4%}",
     "flagged": "{:.1%}",
-    "noise_error": "{:+.1%}",
-    "flux_error": "{:+.2%}",
+    "clean_lost": "{:.1%}",
+    "lines_kept": "{:.1%}",
+    "noise": "{:.2f}",
+    "over_best": "{:.2f}",
 }
 _HEADLINE = re.compile(r"lite|sumthreshold|bare kernel|2 GB Measurement Set|(RFI-Net|U-Net) .*|LeNet training")
 
@@ -43,10 +46,21 @@ def table(part: str, results: dict[str, Any]) -> str:
     columns, tables = COLUMNS[part], []
     for platform, parts in results.items():
         if part in parts:
-            cells = [[_cell(key, _derived(row)) for key in columns] for row in parts[part]["rows"]]
+            rows = _by_scene(parts[part]["rows"]) if part == "imaging" else map(_derived, parts[part]["rows"])
+            cells = [[_cell(key, row) for key in columns] for row in rows]
             lines = [f"| {' | '.join(line)} |" for line in (columns.values(), ["---"] * len(columns), *cells)]
             tables.append("\n".join([*([f"{platform.upper()}:", ""] if len(results) > 1 else []), *lines]))
     return "\n\n".join(tables) or "Not measured."
+
+
+def _by_scene(rows: list[Row]) -> list[Row]:
+    """Each scene's rows together, with their noise over that of its best mask."""
+    best = {row["case"]: row["noise"] for row in rows if row["path"] == "best mask"}
+    scenes = list(dict.fromkeys(row["case"] for row in rows))
+    return [
+        row | ({"over_best": row["noise"] / best[row["case"]]} if row["case"] in best else {})
+        for row in sorted(rows, key=lambda row: scenes.index(row["case"]))
+    ]
 
 
 def _derived(row: Row) -> Row:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import rfijax
-from bench import imaging
 from rfijax.cli.main import main
 from rfijax.simulate.ska_low_array import SIGMA
+from tests import direct_imager as imaging
 
 SIZE = {"antennas": 12, "times": 128, "channels": 256}
 PAIRS = 66
@@ -31,7 +31,7 @@ def test_the_imager_finds_the_simulated_fluxes_and_the_thermal_noise(compared):
 
 
 def test_the_flagged_image_is_nearly_the_twins(compared):
-    """So few baselines scatter more than the benchmark's do, even under the true mask, so the bounds are wider."""
+    """So few baselines scatter by several percent, even under the true mask."""
     rows = compared[1]
     assert rows["no flags"]["noise_error"] > 10
     assert abs(rows["lite"]["noise_error"]) < 0.1

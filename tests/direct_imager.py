@@ -1,14 +1,11 @@
-"""What flagging does to an image: a simulated Measurement Set, beside its twin with the same sky and noise and no RFI.
+"""An imager by direct sums, for the SKA1-LOW-like Measurement Set and its twin with the same sky and noise and no RFI.
 
 Images are naturally weighted Stokes I. The sources' fluxes are fitted together at their known places and subtracted,
 so that sidelobes count neither as flux nor as noise. The noise is the RMS of the dirty image of what is left.
 """
 
 import contextlib
-import importlib.util
-import statistics
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +15,6 @@ import numpy as np
 import rfijax
 from rfijax.cli import main as cli
 from rfijax.simulate import ska_low
-
-SIZE = {"antennas": 16, "times": 256, "channels": 256}
-SEEDS = (0, 1, 2)  # one image's noise error scatters by about 2 points
-METHODS = ("lite", "sumthreshold")
 
 _RFI_SET = 2  # the default of `rfijax simulate`
 _AVERAGED = 8  # time steps and channels to a cell, after flagging; it smears a source by under 0.2%
@@ -59,20 +52,7 @@ class Imager:
         return Image(fluxes, float(np.sqrt(np.mean(dirty**2))))
 
 
-def run(repeats: int) -> Iterator[dict[str, Any]]:
-    """Over `SEEDS`: the mean share flagged, the mean noise, and the worst source. `repeats` changes nothing."""
-    peer, scenes = importlib.util.find_spec("aoflagger") is not None, []
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as folder:
-            scenes.append(list(compare(Path(folder), SIZE, METHODS, peer=peer, seed=seed)))
-    pooling = {"flagged": statistics.fmean, "noise_error": statistics.fmean, "flux_error": max}
-    for rows in zip(*scenes, strict=True):
-        yield {"path": rows[0]["path"]} | {key: pool([row[key] for row in rows]) for key, pool in pooling.items()}
-
-
-def compare(
-    folder: Path, size: dict[str, int], methods: Sequence[str], *, peer: bool = False, seed: int = 0
-) -> Iterator[dict[str, Any]]:
+def compare(folder: Path, size: dict[str, int], methods: Sequence[str], *, seed: int = 0) -> Iterator[dict[str, Any]]:
     """A row for each mask. The true one shows what losing the samples with RFI costs any flagger."""
     path, twin = folder / "rfi.ms", folder / "twin.ms"
     simulate(path, **size, seed=seed)
@@ -92,11 +72,6 @@ def compare(
     for method in methods:
         summary = rfijax.flag_file(path, method=method, output=folder / f"{method}.h5")
         yield row(method, imager.arranged(_mask(summary.output)))
-    if peer:
-        from bench import aoflagger_peer
-
-        masks = [aoflagger_peer.flag(baseline) for baseline in data.transpose(1, 3, 0, 2)]
-        yield row("AOFlagger", np.stack(masks, 1)[..., None])
 
 
 def simulate(path: Path, **settings: int) -> None:

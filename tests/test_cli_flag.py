@@ -93,3 +93,19 @@ assert not {{"jax", "astropy", "casacore", "h5py", "matplotlib"}} & set(sys.modu
     assert len(result.stderr.splitlines()) == len(wrong)
     assert result.stdout.count("usage: rfijax") == 4
     assert snapshot(tmp_path) == before
+
+
+def test_a_wildcard_may_name_what_an_earlier_command_wrote(tmp_path, capsys):
+    (day := tmp_path / "day").mkdir()
+    np.save(day / "a.npy", np.random.default_rng(0).normal(size=(6, 8)))
+    write_ms(day / "b.ms", grid_rows())
+    for folder in ("reports", "flagged"):
+        (day / folder).mkdir()
+    for name in ("reports/a.npy.report.html", "a.npy.report.json", "a_rfifind.mask", "a.flags.h5"):
+        (day / name).touch()
+    for _ in range(2):
+        assert main(["flag", *map(str, day.iterdir()), "--method=sigma_clip", "--json"]) == 0
+        out, err = capsys.readouterr()
+        assert len(out.splitlines()) == 2
+    assert f"skipping what rfijax itself writes: {day / 'a.flags.h5'} and 6 more" in err
+    assert main(["flag", str(day / "a.npy.mask.h5"), "--method=sigma_clip"]) != 0

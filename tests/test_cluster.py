@@ -95,7 +95,8 @@ def test_a_task_that_is_repeated_after_it_finished_does_not_flag_twice(tmp_path,
     monkeypatch.setattr(cluster.runtime, "start", lambda platform: None)
     ms.write(tmp_path / "a.ms", 3, 32, 32)
     if unfinished:
-        flagversions.mark_unfinished(tmp_path / "a.ms", rfijax.flag_file(tmp_path / "a.ms", method="sigma_clip").backup)
+        rfijax.flag_file(tmp_path / "a.ms", method="sigma_clip")
+        (tmp_path / "a.ms.flagversions/RFIJAX_RUNS").rename(tmp_path / "a.ms.flagversions/RFIJAX_UNFINISHED")
     runs = cluster._runs(tmp_path / "a.ms")
     first, second = (cluster._flag(tmp_path / "a.ms", runs, "sigma_clip", None, {}) for _ in range(2))
     assert (second.flagged_before, second.flagged_after) == (first.flagged_before, first.flagged_after)

@@ -1,6 +1,7 @@
 """What the commands that take many files share. One bad file does not stop the others."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,19 +9,29 @@ from typing import Any, TypeVar
 
 from rfijax.cli import streams
 from rfijax.errors import RfijaxError, UsageError
+from rfijax.formats import naming
+from rfijax.formats.casa import probe, tables
 from rfijax.report import writing
 
 Result = TypeVar("Result")
 
 
 def inputs(names: Sequence[str], command: str) -> list[Path]:
-    """The files named, each once."""
+    """The files named, each once. A shell's * also names what an earlier command wrote, which is left out."""
     if not names:
         raise UsageError(f"name at least one file; see `rfijax {command} --help`")
     distinct: dict[str, Path] = {}
     for name in names:
         distinct.setdefault(os.path.realpath(name), Path(name))
-    return list(distinct.values())
+    paths = list(distinct.values())
+    if 0 < len(skipped := set(filter(naming.is_output, paths))) < len(paths):
+        paths = [path for path in paths if path not in skipped]
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        streams.complain(f"skipping what rfijax itself writes: {min(skipped)}{more}")
+    with contextlib.suppress(OSError):  # which opening the file will report
+        if any(map(tables.is_table, paths)):
+            probe.start()
+    return paths
 
 
 def place(option: str, value: str | None, paths: list[Path]) -> str | None:

@@ -1,7 +1,7 @@
 """usage: rfijax restore FILE [flags]
 
 Put back a Measurement Set's flags as they were before rfijax last flagged it, or another saved version.
-The present flags are saved first, so nothing is lost.
+Each restore goes back one more run. The present flags are saved first, so nothing is lost.
 """
 
 import sys
@@ -28,9 +28,11 @@ def main(argv: Sequence[str]) -> int:
         print("\n".join(map(printable, lines)) or f"{paths[0]}: has no saved flags")
         if version := flagversions.unfinished(Path(paths[0])):
             print(
-                f"{paths[0]}: the last change did not finish; `rfijax flag` will start from {version}", file=sys.stderr
+                f"{paths[0]}: the last change did not finish; `rfijax restore` goes back to {version}", file=sys.stderr
             )
     else:
         restored = ms_changes.restore(paths[0], values.version)
-        print(f"{paths[0]}: restored {restored.version}; the flags that it replaced are saved as {restored.backup}")
+        changes = f"{restored.cleared:,} flags cleared and {restored.flagged:,} set"
+        saved = f"the flags that it replaced are saved as {restored.backup}"
+        print(printable(f"{paths[0]}: restored {restored.version}: {changes}; {saved}"))
     return 0

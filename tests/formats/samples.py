@@ -5,7 +5,10 @@ import itertools
 
 import h5py
 import numpy as np
+import pytest
 from casacore import tables
+
+import rfijax
 
 SPIKE = 1000.0
 
@@ -38,6 +41,17 @@ class Brightest:
     def detect(self, data, missing, sensitivity):
         power = np.where(missing, -1, np.abs(data))
         return (power == power.max((1, 2, 3), keepdims=True)) & ~missing
+
+
+def stop_half_way(path, **options):
+    """Interrupt a run once it has written its first block."""
+
+    def progress(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rfijax.flag_file(path, method=Threshold(), progress=progress, **options)
 
 
 def grid_rows(times=6, baselines=((0, 1), (0, 2), (1, 2)), **columns):

@@ -17,7 +17,7 @@ import numpy as np
 from casacore import tables
 
 import rfijax
-from rfijax.formats.casa import flagversions
+from rfijax.formats.casa import flagversions, probe
 from tests.formats.samples import Brightest, cells, grid_rows, stored_by, tiled, write_ms, write_multi_ms
 
 CHANGES = {
@@ -61,9 +61,13 @@ class Case:
             CHANGES["flag"](path)
             with tables.table(str(path), readonly=False, ack=False) as table:
                 table.putcell("FLAG_ROW", 1, True)
-                table.putcell("FLAG", 30, ~table.getcell("FLAG", 30))
+                table.putcell("FLAG", 30, table.getcell("FLAG", 30) | True)
         if change == "resume":
-            flagversions.mark_unfinished(path, "before_rfijax_1")
+            (flagversions.folder(path) / "RFIJAX_RUNS").rename(flagversions.folder(path) / flagversions.UNFINISHED)
+        if change in ("resume", "redo"):
+            self.reset()
+            self.change(self.path)
+            self.flagged = flags_of(self.path)
         self.before, self.history = flags_of(path), len(cells(path / "HISTORY", "MESSAGE"))
         self.wanted = self.original if change == "restore" else self.flagged
 
@@ -103,7 +107,7 @@ class Case:
         saved = [flags_of(flagversions.folder(path) / f"flags.{name}") for name in flagversions.list_versions(path)]
         assert any((flags == self.before).all() for flags in [flags_of(path), *saved]), "flags were lost"
         if saved:
-            rfijax.restore(path)
+            rfijax.restore(path, "before_rfijax_1")
         np.testing.assert_array_equal(flags_of(path), self.original)
 
 
@@ -132,6 +136,7 @@ def steps_of(case):
 
 def main(folder, layout, trials):
     logging.disable()
+    probe.check = lambda path: None  # each fork would start a process of its own for it
     rng, stopped = random.Random(layout), 0
     stops = {
         "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),

@@ -12,7 +12,9 @@ import rfijax
 from rfijax import RfijaxError
 from rfijax.cli.main import main
 from rfijax.formats.casa.flagversions import list_versions
-from tests.formats.samples import Brightest, Threshold, cells, grid_rows, snapshot, write_ms
+from tests.formats.samples import Brightest, Threshold, cells, grid_rows, snapshot, stop_half_way, write_ms
+
+OWN = ("RFIJAX_RUNS", "RFIJAX_RESULT_1")
 
 
 @pytest.fixture
@@ -31,12 +33,12 @@ def test_the_backup_has_casas_layout(path):
     link.symlink_to(path)
     name = rfijax.flag_file(link, method=Threshold()).backup
     folder = path.with_name("a.ms.flagversions")
-    assert {entry.name for entry in folder.iterdir()} == {"FLAG_VERSION_LIST", f"flags.{name}"}
+    assert {entry.name for entry in folder.iterdir()} == {"FLAG_VERSION_LIST", f"flags.{name}", *OWN}
     assert (folder / "FLAG_VERSION_LIST").read_text().startswith(f"{name} : ")
     np.testing.assert_equal(flags_of(folder / f"flags.{name}"), original)
 
 
-def test_restoring_loses_nothing(path):
+def test_each_restore_goes_back_one_run_and_loses_nothing(path, capsys):
     original = flags_of(path)
     rfijax.flag_file(path, method=Threshold())
     once = flags_of(path)
@@ -47,11 +49,16 @@ def test_restoring_loses_nothing(path):
 
     undone = rfijax.restore(path)
     np.testing.assert_equal(flags_of(path), once)
-    assert rfijax.restore(path).version == undone.version
-    rfijax.restore(path, "before_rfijax_1")
+    assert (undone.cleared, undone.flagged) == (np.concatenate(twice[0]).sum() - np.concatenate(once[0]).sum(), 0)
+    assert main(["restore", str(path)]) == 0
     np.testing.assert_equal(flags_of(path), original)
+    cleared = np.concatenate(once[0]).sum() - np.concatenate(original[0]).sum()
+    assert f"restored before_rfijax_1: {cleared} flags cleared and 0 set" in capsys.readouterr().out
+    with pytest.raises(RfijaxError, match="no run of rfijax left to undo"):
+        rfijax.restore(path)
     rfijax.restore(path, undone.backup)
     np.testing.assert_equal(flags_of(path), twice)
+    assert rfijax.restore(path).version == undone.version
 
 
 def test_other_programs_versions_are_kept_and_restored(path):
@@ -104,33 +111,11 @@ def test_redo_starts_from_the_flags_before_the_last_run(path):
     assert rfijax.flag_file(path, method=Brightest(), dry_run=True).flagged_after > first.flagged_after
     assert snapshot(path.parent) == before
 
-    # Window 0 is wholly flagged by FLAG_ROW, so nothing is found there, and the other window is put back.
-    rfijax.flag_file(path, method=Brightest(), redo=True, windows=0)
-    np.testing.assert_equal(cells(path, "FLAG")[::2], original[0][::2])
-    rfijax.restore(path, "before_redo_1")
+    rfijax.flag_file(path, method=Threshold(), redo=True)
+    rfijax.restore(path, "before_redo_3")
     np.testing.assert_equal(flags_of(path), once)
     rfijax.restore(path)
     np.testing.assert_equal(flags_of(path), original)
-
-
-def stop_half_way(path):
-    with pytest.raises(KeyboardInterrupt):
-        rfijax.flag_file(path, method=Threshold(fail_at=1))
-
-
-def test_flags_set_after_an_unfinished_run_are_saved(path, caplog):
-    twin = shutil.copytree(path, path.with_name("twin.ms"))
-    rfijax.flag_file(twin, method=Brightest())
-    stop_half_way(path)
-    with tables.table(str(path), readonly=False, ack=False) as table:
-        table.putcell("FLAG", 0, np.ones((8, 2), bool))
-        table.putcell("FLAG_ROW", 2, True)
-    theirs = flags_of(path)
-    assert rfijax.flag_file(path, method=Brightest()).backup == "before_rfijax_1"
-    np.testing.assert_equal(flags_of(path), flags_of(twin))
-    assert "saved as before_resume_1" in caplog.text
-    rfijax.restore(path, "before_resume_1")
-    np.testing.assert_equal(flags_of(path), theirs)
 
 
 def test_an_unfinished_run_does_not_bind_another_set_at_the_same_path(path):
@@ -167,7 +152,7 @@ def test_the_list_tells_of_an_unfinished_run(path, capsys):
         listed = capsys.readouterr()
         assert listed.out.startswith("before_rfijax_1 : ")
         assert ("did not finish" in listed.err) == unfinished
-        assert main(["restore", str(path)]) == 0
+        assert main(["restore", str(path)]) == (0 if unfinished else 1)
         capsys.readouterr()
 
 
@@ -175,6 +160,18 @@ def test_a_backup_of_format_version_1_is_restored(path):
     """rfijax 0.1.0 saved it from these rows, with every third sample of each cell flagged."""
     with tarfile.open(Path(__file__).parents[1] / "fixtures" / "flagversions_v1.tar.gz") as archive:
         archive.extractall(path.parent, filter="data")
+    before = snapshot(path.parent)
+    with pytest.raises(RfijaxError, match=r"no record of its own flags; .* `rfijax restore --version before_rfijax_1`"):
+        rfijax.flag_file(path, method=Threshold(), redo=True)
+    assert snapshot(path.parent) == before
+
+    # That release's mark of an unfinished run does not say whose the flags are, so they stay.
+    present = flags_of(path)
+    (path.with_name("a.ms.flagversions") / "RFIJAX_UNFINISHED").write_text("before_rfijax_1\n")
+    rfijax.flag_file(path, method=Threshold())
+    rfijax.restore(path)
+    np.testing.assert_equal(flags_of(path), present)
+
     rfijax.restore(path)
     expected = [np.arange(2 * channels).reshape(-1, 2) % 3 == 0 for channels in (8, 3)] * 18
     np.testing.assert_equal(flags_of(path), (expected, [False, True] * 18))
@@ -194,7 +191,7 @@ def test_a_truncated_version_is_refused(path):
     ("damage", "cause"),
     [
         (lambda saved: saved.addrows(1), "has 37 rows"),
-        (lambda saved: saved.putkeyword("RFIJAX_FORMAT_VERSION", 2), "upgrade rfijax"),
+        (lambda saved: saved.putkeyword("RFIJAX_FORMAT_VERSION", 3), "upgrade rfijax"),
     ],
 )
 def test_a_version_that_does_not_fit_is_refused(path, damage, cause):

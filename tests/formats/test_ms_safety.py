@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,17 @@ from casacore import tables
 import rfijax
 from rfijax import RfijaxError
 from rfijax.formats import durable, open_observation
-from tests.formats.samples import Threshold, cells, expected_flags, grid_rows, snapshot, tiled, write_ms, write_multi_ms
+from tests.formats.samples import (
+    Threshold,
+    cells,
+    expected_flags,
+    grid_rows,
+    snapshot,
+    stored_by,
+    tiled,
+    write_ms,
+    write_multi_ms,
+)
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {"method": "none", "sensitivity": 1}
@@ -34,14 +45,14 @@ def test_a_change_that_is_stopped_anywhere_loses_nothing(tmp_path, layout):
     assert done.returncode == 0, done.stdout[-100:] + done.stderr
 
 
-def test_of_a_tiled_set_only_the_flags_tiles_and_history_are_written(path):
+def test_of_a_tiled_set_only_the_flags_tiles_the_lock_and_history_are_written(path):
     """casacore empties a header before it writes it again, which is the moment at which a kill ruins a table."""
     before = {file: file.stat().st_mtime_ns for file in path.rglob("table.*")}
     rfijax.flag_file(path, method=Threshold())
     written = [file for file, time in before.items() if file.stat().st_mtime_ns != time]
     with tables.table(str(path), ack=False) as table:
         tiles = path / f"table.f{table.getdminfo('FLAG')['SEQNR']}_TSM1"
-    assert [file for file in written if file.parent.name != "HISTORY"] == [tiles]
+    assert {file for file in written if file.parent.name != "HISTORY"} == {tiles, path / "table.lock"}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +108,47 @@ def test_a_set_that_the_caller_has_open_shows_the_new_flags(tmp_path, managers):
         rfijax.restore(path)
         np.testing.assert_array_equal(mine.getcol("FLAG"), old)
         assert len(history.getcol("MESSAGE")) == 2
+
+
+@pytest.mark.parametrize("managers", [tiled(), ()])
+def test_a_program_that_has_lost_its_lock_does_not_write_stale_flags_back(tmp_path, managers):
+    path = write_ms(tmp_path / "a.ms", grid_rows(), managers=managers)
+    expected = np.array(expected_flags(path))
+    expected[0] = True
+    code = (
+        "import sys; from casacore import tables\n"
+        "table = tables.table(sys.argv[1], readonly=False, ack=False); table.getcol('FLAG'); table.unlock()\n"
+        "open(sys.argv[1] + '/table.lock').close(); print(); input()\n"  # as copying the folder does
+        "flags = table.getcol('FLAG'); flags[0] = True; table.putcol('FLAG', flags); table.close()"
+    )
+    with python(code, path) as other:
+        other.stdout.readline()
+        rfijax.flag_file(path, method=Threshold())
+        other.communicate("\n")
+    np.testing.assert_array_equal(cells(path, "FLAG"), expected)
+
+
+@pytest.mark.parametrize(
+    ("link", "managers", "changed"),
+    [
+        (os.link, tiled(), "copy"),
+        (os.link, (), "a"),
+        (os.symlink, (), "copy"),
+        (os.symlink, [stored_by("TiledShapeStMan", "DATA", "FLAG", DEFAULTTILESHAPE=[2, 3, 5])], "copy"),
+    ],
+)
+def test_a_copy_made_of_links_is_changed_alone(tmp_path, link, managers, changed):
+    path = write_ms(tmp_path / "a.ms", grid_rows(), managers=managers)
+    copy = shutil.copytree(path, tmp_path / "copy.ms", copy_function=link)
+    mine, other = (copy, path) if changed == "copy" else (path, copy)
+    old, expected, before = cells(path, "FLAG"), expected_flags(path), snapshot(other)
+    rfijax.flag_file(mine, method=Threshold())
+    np.testing.assert_array_equal(cells(mine, "FLAG"), expected)
+    assert snapshot(other) == before
+    rfijax.restore(mine)
+    np.testing.assert_array_equal(cells(mine, "FLAG"), old)
+    assert len(cells(mine / "HISTORY", "MESSAGE")) == 2
+    assert snapshot(other) == before
 
 
 @pytest.mark.parametrize("part", ["..", ".", "table.f0", "HISTORY/table.f0"])

@@ -1,6 +1,7 @@
 """The ways in which casacore stores a Measurement Set, each checked against casacore's own reading."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 import shutil
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import rfijax
 from rfijax import RfijaxError
+from rfijax.cli.main import main
 from rfijax.formats import open_observation
 from rfijax.formats.casa import storage, tables, tiles
 from rfijax.formats.observation import file_errors
@@ -85,13 +87,44 @@ def test_a_damaged_tiled_header_gives_cells_or_an_error(tmp_path):
             try:
                 with file_errors(path):
                     storage.check_length(path, manager, "<", 18)
-                    found = tiles.read(storage.tiling(path, manager, 18), np.dtype(bool), np.arange(18), (8, 2))
+                    if not (tiling := storage.tiling(path, manager, 18)):  # it is left to casacore
+                        continue
+                    found = tiles.read(tiling, np.dtype(bool), np.arange(18), (8, 2))
             except RfijaxError:
                 refused += 1
             else:
                 assert len(damaged) == len(whole)
                 assert found.shape == (18, 8, 2)
     assert refused > len(whole)
+
+
+@pytest.mark.parametrize("kind", [b"TiledShapeStMan", b"TiledStMan", b"Block"])
+def test_a_header_of_an_unknown_version_is_left_to_casacore(tmp_path, kind):
+    path = write_ms(tmp_path / "a.ms", grid_rows(), managers=tiled())
+    with casa.table(str(path), ack=False) as table:
+        manager = {**table.getdminfo("FLAG"), "COLUMNS": ["FLAG"]}
+    assert storage.tiling(path, manager, 18)
+    header = storage.header_path(path, manager)
+    content = bytearray(header.read_bytes())
+    content[content.index(len(kind).to_bytes(4) + kind) + 4 + len(kind) + 3] = 9
+    header.write_bytes(content)
+    assert storage.tiling(path, manager, 18) is None
+
+
+@pytest.mark.parametrize("mistake", [{"offset": 1}, {"tile": (3, 5, 2)}])
+def test_cells_that_casacore_finds_elsewhere_are_left_to_it(tmp_path, monkeypatch, mistake):
+    path, tiling = write_ms(tmp_path / "a.ms", grid_rows(), managers=tiled()), storage.tiling
+    old, expected = cells(path, "FLAG"), expected_flags(path)
+
+    def misread(folder, manager, rows):
+        found = tiling(folder, manager, rows)
+        wrong = mistake if folder == path else {"tile": (3, 5, 2)}  # a new backup is all zeros, at any offset
+        return dataclasses.replace(found, cubes=[cube and dataclasses.replace(cube, **wrong) for cube in found.cubes])
+
+    monkeypatch.setattr(storage, "tiling", misread)
+    rfijax.flag_file(path, method=Threshold())
+    np.testing.assert_equal(cells(path, "FLAG"), expected)
+    np.testing.assert_equal(cells(tmp_path / "a.ms.flagversions/flags.before_rfijax_1", "FLAG"), old)
 
 
 def direct(name, kind):
@@ -108,6 +141,31 @@ def dysco(path):
         table.addcols(direct("DATA", "complex"), manager)
         table.putcol("DATA", data)
     return path
+
+
+def stored_anew(path, column, kind, manager, change=lambda values: values):
+    """Moves a column of a set that has 4 correlations."""
+    with casa.table(str(path), readonly=False, ack=False) as table:
+        values = change(table.getcol(column))
+        table.removecols(column)
+        description = casa.makearrcoldesc(column, 0, shape=[8, 4], options=5, valuetype=kind)
+        table.addcols(description, stored_by(manager, column))
+        table.putcol(column, values)
+    return path
+
+
+def scalar_flags(path):
+    write_ms(path, grid_rows(), pols=4, managers=tiled())
+    return stored_anew(path, "FLAG", "boolean", "StokesIStMan", lambda flags: flags[..., [0, 0, 0, 0]])
+
+
+def stokes_i(path):
+    return stored_anew(scalar_flags(path), "DATA", "complex", "StokesIStMan", lambda data: data[..., :1] * [1, 0, 0, 1])
+
+
+def sisco(path):
+    rows = [row for scan in range(3) for row in grid_rows(4, [(0, 0), (0, 1), (0, 2), (1, 2)], SCAN_NUMBER=scan)]
+    return stored_anew(write_ms(path, rows, pols=4, managers=tiled()), "DATA", "complex", "SiscoStMan")
 
 
 def managed(*managers, columns=()):
@@ -168,6 +226,9 @@ WHOLE = {
     "incremental": managed(stored_by("IncrementalStMan", "FLAG", "FLAG_ROW")),
     "AipsIO": managed(stored_by("StManAipsIO", "FLAG", "FLAG_ROW", "DATA")),
     "Dysco": dysco,
+    "Sisco": sisco,
+    "scalar flags": scalar_flags,
+    "Stokes I": stokes_i,
     "multi-MS": multi,
 }
 REFERRING = {"selection": selection, "concatenation": concatenation, "msconcat": forwarding}
@@ -216,6 +277,36 @@ def test_a_compressed_scan_is_unpacked_once_if_there_is_room(tmp_path, monkeypat
     assert calls.count("DATA") == readings
 
 
+@pytest.mark.parametrize("free", [10**9, 0])
+def test_a_sequential_column_is_unpacked_once_if_there_is_room(tmp_path, monkeypatch, free):
+    path, rows, read = sisco(tmp_path / "a.ms"), [], tables._read_cells
+    data = np.array(cells(path, "DATA"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=free))
+    monkeypatch.setattr(tables, "_read_cells", lambda *given: rows.extend(given[2]) or read(*given))
+    with open_observation(path, autos=False) as observation:
+        for block in [*observation.blocks(1), *observation.blocks()]:
+            np.testing.assert_array_equal(block.data, block.place.gather(data))
+        fingerprint = observation.fingerprint()
+    assert (rows == sorted(set(rows))) == bool(free)
+    with open_observation(path) as observation:
+        assert observation.fingerprint() == fingerprint
+
+
+def test_correlations_that_share_a_flag_all_get_it(tmp_path):
+    path = scalar_flags(tmp_path / "a.ms")
+    with casa.table(str(path), readonly=False, ack=False) as table:
+        table.putcol("FLAG", np.zeros((18, 8, 4), bool))
+        data = np.ones((18, 8, 4), np.complex64)
+        data[4, 2, 1] = np.nan
+        table.putcol("DATA", data)
+    expected = np.broadcast_to(np.isnan(data).any(2, keepdims=True), data.shape)
+    mask = np.isnan(data)  # as another program's mask may be
+    np.save(tmp_path / "mask.npy", mask)
+    np.testing.assert_array_equal(cells(rfijax.apply(path, mask=tmp_path / "mask.npy"), "FLAG"), expected)
+    assert rfijax.flag_file(path, method=Threshold()).flagged_after == 4
+    np.testing.assert_array_equal(cells(path, "FLAG"), expected)
+
+
 def renaming(path, source):
     with casa.table(str(source), readonly=False, ack=False) as table:
         others = ", ".join(set(table.colnames()) - {"FLAG"})
@@ -251,6 +342,30 @@ def test_a_tiled_header_that_would_crash_casacore_is_refused(tmp_path):
         pass
 
 
+@pytest.mark.parametrize("table", [".", "SPECTRAL_WINDOW"])
+def test_a_damaged_lock_file_is_named(tmp_path, table):
+    path = managed(*tiled())(tmp_path / "a.ms")
+    lock = path / table / "table.lock"
+    lock.write_bytes(lock.read_bytes().replace(b"sync", b"junk"))
+    with pytest.raises(RfijaxError, match=f"a.ms: only the lock file {lock} is unreadable; delete it"):
+        rfijax.flag_file(path, method=Threshold())
+    lock.unlink()
+    expected = expected_flags(path)
+    rfijax.flag_file(path, method=Threshold())
+    np.testing.assert_equal(cells(path, "FLAG"), expected)
+
+
+def test_a_set_that_crashes_casacore_does_not_end_the_batch(tmp_path, capsys):
+    bad, good = (managed(*tiled())(tmp_path / name) for name in ("bad.ms", "good.ms"))
+    header = bad / "table.dat"
+    header.write_bytes(header.read_bytes()[:-4] + b"\x7f\xff\xff\xff")  # the number of the last column's index
+    assert main(["flag", str(bad), str(good), "--method=sigma_clip"]) == 1
+    out, err = capsys.readouterr()
+    assert f"{bad}: is damaged: casacore crashes on its table.dat" in err
+    assert str(good) in out
+    assert len(cells(good / "HISTORY", "MESSAGE")) == 1
+
+
 def test_a_selection_is_not_copied_and_needs_its_source(tmp_path):
     path = selection(tmp_path / "a.ms")
     rfijax.flag_file(path, method=Threshold(), output=tmp_path)
@@ -261,7 +376,7 @@ def test_a_selection_is_not_copied_and_needs_its_source(tmp_path):
         rfijax.flag_file(path, method=Threshold())
 
 
-@pytest.mark.parametrize("layout", ["tiled", "direct", "incremental", "Dysco"])
+@pytest.mark.parametrize("layout", ["tiled", "direct", "incremental", "Dysco", "Sisco", "Stokes I"])
 def test_truncation_is_named_at_once(tmp_path, layout):
     path = WHOLE[layout](tmp_path / "a.ms")
     with casa.table(str(path), ack=False) as table:

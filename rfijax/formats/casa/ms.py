@@ -11,12 +11,22 @@ import numpy as np
 
 from rfijax.errors import UsageError
 from rfijax.formats import baselines
-from rfijax.formats.casa import flagversions, ms_changes, ms_copy, ms_extras, spool, table_edits, tables
+from rfijax.formats.casa import (
+    flagversions,
+    journal,
+    ms_changes,
+    ms_copy,
+    ms_extras,
+    spool,
+    starts,
+    table_edits,
+    tables,
+)
+from rfijax.formats.casa.identity import DATA_COLUMNS
 from rfijax.formats.observation import Applying, Block, FlagStore, Layout, Stack, Update, file_errors
 from rfijax.formats.placement import MASK, Placement, pieces
 from rfijax.formats.rows import RowPlacement, groups, number
 
-_DEFAULT_COLUMNS = ("DATA", "FLOAT_DATA")
 _SCAN_KEYS = ("OBSERVATION_ID", "ARRAY_ID", "SCAN_NUMBER", "FIELD_ID", "DATA_DESC_ID")
 _BASELINE_KEYS = ("ANTENNA1", "ANTENNA2", "FEED1", "FEED2")
 _ROW_COLUMNS = (*_SCAN_KEYS, *_BASELINE_KEYS, "TIME", "INTERVAL", "FLAG_ROW")
@@ -25,8 +35,6 @@ _NOT_DATA = ("UVW", "UVW2", "WEIGHT", "SIGMA", "WEIGHT_SPECTRUM", "SIGMA_SPECTRU
 _FINGERPRINT_ROWS = 64
 _COPY_SAMPLES = 2**22
 _UNPACKINGS = 3  # cost about as much as a spool
-
-Flags = tuple[tables.Reader, np.ndarray]  # a table with a FLAG column, and its FLAG_ROW
 
 
 class MeasurementSet(FlagStore):
@@ -44,38 +52,46 @@ class MeasurementSet(FlagStore):
         Nor does the choice of column, so that a mask made from one applies to the whole set.
         """
         with file_errors(self.path):
-            column = next((name for name in _DEFAULT_COLUMNS if name in self._ms.table.colnames()), self._terms[0])
+            column = next((name for name in DATA_COLUMNS if name in self._ms.table.colnames()), self._terms[0])
             digest = self._ms.digest()
-            for i in range(_FINGERPRINT_ROWS):
-                row = i * self._ms.rows // _FINGERPRINT_ROWS
-                cell = self._ms.read(column, np.array([row]), self._cells[self._ms.column("DATA_DESC_ID")[row]])
+            for row in self._fingerprint_rows:
+                cell = self._read_cells(column, np.array([row]), self._cells[self._ms.column("DATA_DESC_ID")[row]])
                 digest.update(cell.astype("<c8").tobytes())
         return "ms-sha256:" + digest.hexdigest()
 
     @contextlib.contextmanager
     def updating(self, settings: Mapping[str, Any], *, redo: bool) -> Iterator[Update]:
-        with ms_changes.running(self._ms, {**settings, "column": self.column}, redo=redo) as run:
-            with file_errors(self.path):
-                self._flags = run.source, run.source.column("FLAG_ROW")
-            try:
-                yield _Update(self, run)
-            finally:
-                del self._flags
+        settings = {**settings, "column": self.column}
+        with ms_changes.running(self._ms, self._selected, settings, redo=redo) as run, self._starting_from(run.source):
+            yield _Update(self, run)
+
+    @contextlib.contextmanager
+    def previewing(self, *, redo: bool) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if flagversions.folder(self.path).exists():
+                with file_errors(self.path):
+                    versions = flagversions.Versions(self._ms)
+                    start = starts.find(versions, journal.read(versions), self._selected & redo, stack)
+                stack.enter_context(self._starting_from(start.flags))
+            yield
 
     def starting_version(self, *, redo: bool) -> str | None:
+        if not flagversions.folder(self.path).exists():
+            return None
         with file_errors(self.path):
-            return ms_changes.starting_version(self._ms, redo=redo)
+            recorded = journal.read(flagversions.Versions(self._ms))
+        return recorded.backup if redo or recorded.unfinished else None
 
     @contextlib.contextmanager
     def saved_flags(self, version: str) -> Iterator[Callable[[Block], np.ndarray]]:
         def read(block: Block) -> np.ndarray:
             with file_errors(self.path):
-                return self._read_flags(flags, cast(RowPlacement, block.place))
+                return self._read_flags(saved, row_flags, cast(RowPlacement, block.place))
 
         with contextlib.ExitStack() as stack:
             with file_errors(self.path):
-                saved = stack.enter_context(flagversions.open_version(self._ms, version))
-                flags = saved, saved.column("FLAG_ROW")
+                saved = stack.enter_context(flagversions.Versions(self._ms).open(version))
+                row_flags = saved.row_flags()
             yield read
 
     def write_copy(self, target: Path, masks: Mapping[str, Any], applying: Applying) -> None:
@@ -97,8 +113,12 @@ class MeasurementSet(FlagStore):
         ms.check_stored([*_ROW_COLUMNS, "FLAG", *self._terms])
         descriptions = ms.column("DATA_DESC_ID")
         self._cells = ms.cell_shapes("FLAG", descriptions)
+        self._source: flagversions.Flags = ms  # of the blocks' flags
+        self._row_flags = ms.row_flags()
+        self._streams: dict[str, spool.Stream] = {}
         for name in self._terms:
-            if ms.cell_shapes(name, descriptions) != self._cells:
+            # To see a sequential column's last cell is to unpack all of it. casacore checks its shapes as it reads.
+            if not ms.is_sequential(name) and ms.cell_shapes(name, descriptions) != self._cells:
                 raise ValueError(f"its FLAG and {name} cells differ in shape")
         self._windows = self._read_windows()
         self.antennas = self._names("ANTENNA")
@@ -118,9 +138,9 @@ class MeasurementSet(FlagStore):
         numeric = (name for name in table.colnames() if table.coldatatype(name) in tables.TYPES.keys() - {"boolean"})
         present = [name for name in numeric if not table.isscalarcol(name) and name not in _NOT_DATA]
         if asked is None:
-            if not (defaults := [name for name in _DEFAULT_COLUMNS if name in present]):
+            if not (defaults := [name for name in DATA_COLUMNS if name in present]):
                 choice = f"; choose --column from {', '.join(present)}" if present else ""
-                raise ValueError(f"has no {' or '.join(_DEFAULT_COLUMNS)} column{choice}")
+                raise ValueError(f"has no {' or '.join(DATA_COLUMNS)} column{choice}")
             return defaults[:1]
         known = {name.upper(): name for name in present} | {name: name for name in present}
         terms = [asked] if asked.upper() in known else [term.strip() for term in asked.split("-")]
@@ -151,6 +171,8 @@ class MeasurementSet(FlagStore):
                 count = reader.rows
                 if not (outside := [row for row in rows if not 0 <= row < count]):
                     return [reader.table.getcell(column, row) for row in rows]
+        except tables.LockError:
+            raise
         except (RuntimeError, ValueError, EOFError) as error:
             raise ValueError(f"its {subtable} table is damaged or truncated: {error}") from error
         raise ValueError(f"refers to row {outside[0]} of {subtable}, which has {count} rows")
@@ -191,10 +213,12 @@ class MeasurementSet(FlagStore):
         windows = np.array([window for window, _ in self._windows.values()])
         names = {} if selection.windows is None else self._names("SPECTRAL_WINDOW")
         chosen = selection.chosen("windows", windows, names=names)
-        for description, members, taken in zip(self._cells, groups(column("DATA_DESC_ID")), chosen, strict=True):
+        wanted &= chosen[np.searchsorted(list(self._cells), column("DATA_DESC_ID"))]
+        self._streams = {name: self._stream(name, wanted) for name in self._terms if self._ms.is_sequential(name)}
+        for description, members in zip(self._cells, groups(column("DATA_DESC_ID")), strict=True):
             channels, pols = self._cells[description]
             array = _array(description) if self._members else MASK
-            for rows, waterfall, step in index.grids(members[wanted[members] & taken]):
+            for rows, waterfall, step in index.grids(members[wanted[members]]):
                 shape = (int(waterfall.max()) + 1, pols, int(step.max()) + 1, channels)
                 stored = np.searchsorted(members, rows) if self._members else rows
                 place = RowPlacement(array, shape, self._narrow(stored), self._narrow(waterfall), self._narrow(step))
@@ -213,9 +237,42 @@ class MeasurementSet(FlagStore):
     def _table_rows(self, array: str, rows: np.ndarray) -> np.ndarray:
         return self._members[array][rows] if self._members else rows
 
-    @functools.cached_property
-    def _flags(self) -> Flags:
-        return self._ms, self._ms.column("FLAG_ROW")
+    @property
+    def _selected(self) -> np.ndarray:
+        """bool [row]."""
+        selected = np.zeros(self._ms.rows, bool)
+        for place in (cast(RowPlacement, stack.place) for stack in self.stacks):
+            selected[self._table_rows(place.array, place.rows)] = True
+        return selected
+
+    @property
+    def _fingerprint_rows(self) -> np.ndarray:
+        return np.arange(_FINGERPRINT_ROWS) * self._ms.rows // _FINGERPRINT_ROWS
+
+    @contextlib.contextmanager
+    def _starting_from(self, source: flagversions.Flags) -> Iterator[None]:
+        with file_errors(self.path):
+            self._source, self._row_flags = source, source.row_flags()
+        try:
+            yield
+        finally:
+            self._source = self._ms
+
+    def _stream(self, column: str, wanted: np.ndarray) -> spool.Stream:
+        kept, order = wanted.copy(), self._ms.stored_order()
+        kept[self._fingerprint_rows] = True
+        stream = spool.Stream(
+            functools.partial(self._ms.read, column),
+            order[kept[order]],
+            self._ms.column("DATA_DESC_ID"),
+            self._cells,
+            np.dtype(tables.TYPES[self._ms.table.coldatatype(column)]),
+            self.path.resolve().parent,
+        )
+        return self._files.enter_context(contextlib.closing(stream))
+
+    def _read_cells(self, column: str, rows: np.ndarray, cell: tuple[int, ...]) -> np.ndarray:
+        return self._streams[column].read(rows, cell) if column in self._streams else self._ms.read(column, rows, cell)
 
     @functools.cached_property
     def _dtype(self) -> np.dtype[Any]:
@@ -228,7 +285,10 @@ class MeasurementSet(FlagStore):
     def _cells_of(self, array: str, description: int, part: np.ndarray) -> np.ndarray:
         rows, cell = self._table_rows(array, part), self._cells[description]
         with np.errstate(all="ignore"):
-            return functools.reduce(np.subtract, (self._ms.read(name, rows, cell) for name in self._terms))
+            cells = functools.reduce(np.subtract, (self._read_cells(name, rows, cell) for name in self._terms))
+        if self._ms.has_scalar_flags:  # the flag of one bad sample will cover its other correlations
+            cells[self._ms.storable(rows, ~np.isfinite(cells))] = np.nan
+        return cells
 
     @contextlib.contextmanager
     def _prepared(
@@ -243,12 +303,12 @@ class MeasurementSet(FlagStore):
             yield functools.partial(self._read, index, description, cells)
 
     def _read(self, index: baselines.Index, description: int, cells: spool.Read, place: RowPlacement) -> Block:
-        data, flags = place.assemble(cells, self._dtype, 0), self._read_flags(self._flags, place)
+        data, flags = place.assemble(cells, self._dtype, 0), self._read_flags(self._source, self._row_flags, place)
         return index.block(place, self._table_rows(place.array, place.rows), data, flags, *self._windows[description])
 
-    def _read_flags(self, source: Flags, place: RowPlacement) -> np.ndarray:
-        (table, row_flags), cell = source, self.shapes[place.array][1:]
-        flags = place.assemble(lambda part: table.read("FLAG", self._table_rows(place.array, part), cell), bool, True)
+    def _read_flags(self, source: flagversions.Flags, row_flags: np.ndarray, place: RowPlacement) -> np.ndarray:
+        cell = self.shapes[place.array][1:]
+        flags = place.assemble(lambda part: source.flags(self._table_rows(place.array, part), cell), bool, True)
         whole = row_flags[self._table_rows(place.array, place.rows)]
         flags[place.waterfall[whole], :, place.step[whole]] = True
         return flags
@@ -266,6 +326,7 @@ class _Update:
         with file_errors(self._store.path):
             for rows, cells in cast(RowPlacement, place).cells(mask):
                 self._run.write(self._store._table_rows(place.array, rows), cells)
+        self._store._source = self._run.source  # which the first write changes to the backup
 
 
 def _array(description: int) -> str:

@@ -5,12 +5,9 @@ table itself: tiled flags go straight to their bits, and for the rest it edits a
 """
 
 import contextlib
-import errno
-import fcntl
 import filecmp
 import os
 import shutil
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,28 +15,33 @@ from typing import Any
 import numpy as np
 
 from rfijax.formats import durable
-from rfijax.formats.casa import storage, tables, tiles
+from rfijax.formats.casa import links, locks, storage, tables, tiles
 from rfijax.formats.rows import consecutive
 
 _SPARE_BYTES = 2**18  # for what casacore writes as it closes a table
-
-# A process's own POSIX locks do not stop its other threads.
-_held: set[Path] = set()
-_held_guard = threading.Lock()
 
 
 class Editor:
     """Writes to a table that `editing` has taken."""
 
-    def __init__(self, reader: tables.Reader, locks: Mapping[Path, int], shared: set[Path]) -> None:
-        self._reader, self._locks, self._shared = reader, locks, shared
+    def __init__(self, reader: tables.Reader, held: Mapping[Path, locks.Lock], shared: set[Path]) -> None:
+        self._reader, self._locks, self._shared = reader, held, shared
         self._drafts: dict[Path, tables.Table] = {}
+        self._prepared: set[tuple[Path, str]] = set()
         self._unsynced: set[Path] = set()
         self._stack = contextlib.ExitStack()
 
+    def lock_again(self) -> None:
+        """Needed after this process has opened or closed one of the tables, since casacore then unlocks it."""
+        for lock in self._locks.values():
+            lock.take()
+
     def write_flags(self, rows: np.ndarray, cells: np.ndarray) -> None:
+        cells = self._reader.storable(rows, cells)
         for part, run, local in self._reader.locate(rows):
-            if (tiling := part.tiling("FLAG")) and part.path not in self._shared:
+            tiling = part.tiling("FLAG")
+            self._prepare(part, "FLAG")
+            if tiling and part.path not in self._shared:
                 self._unsynced.add(tiles.write_flags(tiling, local, cells[run]))
                 continue
             if part.path not in self._drafts:
@@ -61,20 +63,31 @@ class Editor:
             drafts = {}
             for part, run, local in self._reader.locate(rows):
                 if part.path not in drafts:
+                    self._prepare(part, "FLAG_ROW")
                     drafts[part.path] = stack.enter_context(self._draft(part, "FLAG_ROW"))
                 _put(drafts[part.path], "FLAG_ROW", local, values[rows[run]])
 
-    def append(self, path: Path, row: Mapping[str, Any]) -> None:
-        """Add a row to a small table, such as HISTORY."""
+    def append(self, path: Path, row: Mapping[str, Any]) -> set[str]:
+        """Add a row to a small table, such as HISTORY. Returns the columns of `row` that the table has."""
         # The count of rows moves last: a manager may hold more rows than the table claims, but not fewer.
         files = [*sorted(path.glob("table.[fm]*"), reverse=True), path / "table.dat"]
         with self._edited(path, files) as table:
             table.addrows()
-            for name in row.keys() & table.colnames():
+            columns = row.keys() & table.colnames()
+            for name in columns:
                 value = row[name]
                 if len(shape := table.getcoldesc(name).get("shape", ())):  # WSRT's lists have room for one text
                     value = ["\n".join(value), *[""] * (shape[0] - 1)]
                 table.putcell(name, table.nrows() - 1, value)
+        return columns
+
+    def _prepare(self, part: tables.Part, column: str) -> None:
+        """Before the first write to a column: keep it from the table's copies, and from the caches of its readers."""
+        if (part.path, column) not in self._prepared and part.path not in self._shared:
+            for file in storage.files(part.path, part.managers[column]):
+                links.unshare(file)
+            self._locks[part.path].announce_change(part)
+            self._prepared.add((part.path, column))
 
     def _draft(self, part: tables.Part, column: str) -> contextlib.AbstractContextManager[tables.Table]:
         return self._edited(part.path, [storage.header_path(part.path, part.managers[column])])
@@ -96,7 +109,7 @@ class Editor:
         with durable.scratch(path) as draft:
             for file in path.glob("table.*"):
                 if file.name == tables.LOCK:  # opening it again, and closing it, would give up the lock
-                    (draft / file.name).write_bytes(os.pread(lock, os.fstat(lock).st_size, 0))
+                    (draft / file.name).write_bytes(lock.read())
                 elif file in files or file.name in ("table.dat", "table.info"):
                     shutil.copy(file, draft)
                 elif file.name.startswith(("table.f", "table.m")):
@@ -114,8 +127,7 @@ class Editor:
                 _replace(file, draft / file.name)
             durable.sync(path)
             # It holds the count of rows, which casacore trusts above table.dat's.
-            os.pwrite(lock, (draft / tables.LOCK).read_bytes(), 0)
-            os.fsync(lock)
+            lock.write((draft / tables.LOCK).read_bytes())
 
 
 @contextlib.contextmanager
@@ -129,16 +141,18 @@ def editing(reader: tables.Reader, *others: Path) -> Iterator[Editor]:
         # Closing any descriptor of a file gives up the process's locks on it, so the reader opens inside them.
         reader.close()
         stack.callback(reader.open)
-        shared = _open_in_this_process(paths)
-        locks = {path: stack.enter_context(_locked(path)) for path in paths}
+        shared = locks.open_in_this_process(paths)
+        if any(links.is_shared(file) for path in shared for file in path.glob("table.*")):
+            raise ValueError("shares its files with a copy, and this process has one of the two open; close it first")
+        held = {path: stack.enter_context(locks.locked(path)) for path in paths}
         reader.open()
         stack.callback(reader.close)
-        for path, lock in locks.items():
-            _lock(lock, path)  # again, since casacore unlocks its byte as it opens a table
+        editor = Editor(reader, held, shared)
+        editor.lock_again()
+        for path in paths:
             durable.sweep(path)
         if reader.rows != rows:
             raise ValueError("was changed by another process just now; try again")
-        editor = Editor(reader, locks, shared)
         with editor._stack:
             yield editor
             editor.commit()
@@ -151,41 +165,6 @@ def check_writable(*paths: Path) -> None:
             raise ValueError(f"is read-only: cannot write to {path}; --output leaves it alone")
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[int]:
-    with _held_guard:
-        if path in _held:
-            raise ValueError("is locked by another rfijax in this process")
-        _held.add(path)
-    try:
-        with os.fdopen(os.open(path / tables.LOCK, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
-            _lock(file.fileno(), path)
-            yield file.fileno()
-    finally:
-        _held.remove(path)
-
-
-def _lock(descriptor: int, path: Path) -> None:
-    """Lock every byte. casacore locks the first to read or write the table, and the second while it has it open."""
-    try:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        holder = f"a second rfijax, or a program that has {path.name} open"
-        raise ValueError(f"is locked by another process: {holder}") from None
-    except OSError as error:
-        if error.errno != errno.ENOLCK:  # as casacore does, go on where NFS has no lock service
-            raise
-
-
-def _open_in_this_process(paths: Iterable[Path]) -> set[Path]:
-    opened = []
-    for descriptor in Path("/dev/fd").iterdir():
-        with contextlib.suppress(OSError):
-            opened.append(os.fstat(int(descriptor.name)))
-    locks = {path: (path / tables.LOCK).stat() for path in paths if (path / tables.LOCK).exists()}
-    return {path for path, lock in locks.items() if any(os.path.samestat(lock, other) for other in opened)}
-
-
 def _put(table: tables.Table, column: str, rows: np.ndarray, cells: np.ndarray) -> None:
     for run, span in consecutive(rows):
         table.putcol(column, np.ascontiguousarray(cells[run]), span.start, span.stop - span.start)
@@ -193,8 +172,5 @@ def _put(table: tables.Table, column: str, rows: np.ndarray, cells: np.ndarray) 
 
 def _replace(file: Path, draft: Path) -> None:
     if not filecmp.cmp(file, draft, shallow=False):
-        status = file.stat()
-        for owner in (-1, status.st_uid):  # only the superuser can give a file away
-            with contextlib.suppress(OSError):
-                os.chown(draft, owner, status.st_gid)
+        links.inherit(draft, file)
         draft.replace(file)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rfijax import arguments
-from rfijax.formats.casa import storage, tiles
+from rfijax.formats.casa import probe, storage, tiles
 from rfijax.formats.placement import pieces
 from rfijax.formats.rows import consecutive, runs
 
@@ -25,7 +25,14 @@ TYPES = {"boolean": "?", "float": "f4", "double": "f8", "complex": "c8", "dcompl
 _INDEX_ROWS = 2**18
 _DESCRIPTION_BYTES = 2**20
 _FORWARD = "ForwardColumnEngine"
+_SCALAR = "StokesIStMan"
 _FLAGS = ("FLAG", "FLAG_ROW")
+_CHECKED_ROWS = 8  # casacore reads whole tiles for each
+_CHECKED_DATA_CHANNELS = 16  # and narrow tiles may be long
+
+
+class LockError(ValueError):
+    """A damaged table.lock in a sound table."""
 
 
 def is_table(path: Path) -> bool:
@@ -35,24 +42,57 @@ def is_table(path: Path) -> bool:
 @contextlib.contextmanager
 def open_table(path: Path) -> Iterator[Table]:
     """Takes no lock, since that would write to the table."""
-    from casacore import tables
-
     path = path.resolve()
     arguments.utf8("a Measurement Set", path)
     if is_table(path) and not (path / "table.dat").stat().st_size:  # casacore would say that it does not exist
         raise EOFError("table.dat is empty")
     storage.check_tiled_headers(path)
     with contextlib.ExitStack() as stack:
-        if not (path / LOCK).exists() and any(path.glob("table.[fm]*")) and _FORWARD.encode() not in _description(path):
-            # casacore would create the lock file, so it is shown a folder of links. Relative paths lead nowhere there.
-            view = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rfijax-")))
-            for entry in path.iterdir():
-                (view / entry.name).symlink_to(entry)
-            path = view
-        with _explained():
-            table = tables.table(str(path), lockoptions="usernoread", ack=False)
+        if not (path / LOCK).exists() and _can_be_viewed(path):  # casacore would create the lock file
+            table = _opened(stack.enter_context(_view(path)))
+        else:
+            try:
+                table = _opened(path)
+            except ValueError:
+                _check_lock(path)
+                raise
         with table:
             yield table
+
+
+def _opened(path: Path) -> Table:
+    from casacore import tables
+
+    probe.check(path)
+    with _explained():
+        return tables.table(str(path), lockoptions="usernoread", ack=False)
+
+
+def _can_be_viewed(path: Path) -> bool:
+    """Relative paths lead nowhere from a view."""
+    return any(path.glob("table.[fm]*")) and _FORWARD.encode() not in _description(path)
+
+
+@contextlib.contextmanager
+def _view(path: Path) -> Iterator[Path]:
+    """A folder of links to all of a table but its lock file."""
+    with tempfile.TemporaryDirectory(prefix="rfijax-") as view:
+        for entry in path.iterdir():
+            if entry.name != LOCK:
+                (Path(view) / entry.name).symlink_to(entry)
+        yield Path(view)
+
+
+def _check_lock(path: Path) -> None:
+    """If a table that does not open does so without its lock file, say that."""
+    if not (path / LOCK).exists() or not _can_be_viewed(path):
+        return
+    try:
+        with _view(path) as view:
+            _opened(view).close()
+    except ValueError:
+        return
+    raise LockError(f"only the lock file {path / LOCK} is unreadable; delete it while no program has the set open")
 
 
 @dataclasses.dataclass
@@ -83,14 +123,44 @@ class Part:
         }
 
     def tiling(self, column: str) -> storage.Tiling | None:
+        """Where a column lies, if its header is understood and casacore finds the same. Otherwise casacore is used."""
         if column not in self._tilings:
-            self._tilings[column] = storage.tiling(self.path, self.managers[column], self.table.nrows())
+            tiling = storage.tiling(self.path, self.managers[column], self.table.nrows())
+            self._tilings[column] = tiling if tiling and self._confirms(column, tiling) else None
         return self._tilings[column]
+
+    def stores(self, column: str, manager: str) -> bool:
+        return self.managers.get(column, {}).get("TYPE") == manager
 
     def read(self, column: str, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         if tiling := self.tiling(column):
-            return tiles.read(tiling, np.dtype(self.order + TYPES[self.table.coldatatype(column)]), rows, shape)
+            return tiles.read(tiling, self._dtype(column), rows, shape)
         return _read_cells(self.table, column, rows, shape)
+
+    def _dtype(self, column: str) -> np.dtype[Any]:
+        return np.dtype(self.order + TYPES[self.table.coldatatype(column)])
+
+    def _confirms(self, column: str, tiling: storage.Tiling) -> bool:
+        """Whether casacore has the same cubes and tiles, which equal cells alone would not show, and the same cells."""
+        listed = self.managers[column]["SPEC"]["HYPERCUBES"].values()
+        theirs = {tuple(tuple(cube[key][::-1].tolist()) for key in ("CubeShape", "TileShape")) for cube in listed}
+        if theirs != {(cube.shape, cube.tile) for cube in tiling.cubes if cube}:
+            return False
+        rows = np.unique(np.linspace(0, self.table.nrows() - 1, min(self.table.nrows(), _CHECKED_ROWS)).astype(int))
+        with _explained():
+            return all(self._has_same_cell(column, tiling, row) for row in rows.tolist())
+
+    def _has_same_cell(self, column: str, tiling: storage.Tiling, row: int) -> bool:
+        cube, _ = tiling.find(np.array([row]))
+        if not cube or not self.table.iscelldefined(column, row):
+            return not cube and not self.table.iscelldefined(column, row)
+        if len(cube.shape) != 3 or 0 in cube.shape:
+            return False
+        _, channels, pols = cube.shape
+        first = 0 if column == "FLAG" else max(channels - _CHECKED_DATA_CHANNELS, 0)
+        ours = tiles.read(tiling, self._dtype(column), np.array([row]), (channels, pols))[0, first:]
+        theirs = self.table.getcellslice(column, row, [first, 0], [channels - 1, pols - 1])
+        return np.array_equal(ours, theirs, equal_nan=True)
 
 
 class Reader:
@@ -140,7 +210,36 @@ class Reader:
             raise ValueError(f"{causes[0]}, so rfijax cannot safely change it; store its flags as plain columns")
 
     def is_compressed(self, column: str) -> bool:
-        return any(part.managers.get(column, {}).get("TYPE") == "DyscoStMan" for part in self.parts)
+        """Whether all baselines of a time step are unpacked to give one."""
+        return any(part.stores(column, "DyscoStMan") for part in self.parts)
+
+    def is_sequential(self, column: str) -> bool:
+        """Whether a step back in `stored_order` unpacks the column again from its first row."""
+        return any(part.stores(column, "SiscoStMan") for part in self.parts)
+
+    def stored_order(self) -> np.ndarray:
+        """The rows, as the parts hold them."""
+        return np.arange(self.rows) if self._picked is None else np.argsort(self._picked, kind="stable")
+
+    @functools.cached_property
+    def has_scalar_flags(self) -> bool:
+        """Whether a part stores one flag for all correlations, as DP3's `scalarflags` does."""
+        return any(part.stores("FLAG", _SCALAR) for part in self.parts)
+
+    def storable(self, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The flags `cells` of `rows`, with each spread over its correlations where they have to share one."""
+        if self.has_scalar_flags:
+            cells = cells.copy()
+            for part, run, _ in self.locate(rows):
+                if part.stores("FLAG", _SCALAR):
+                    cells[run] = cells[run].any(2, keepdims=True)
+        return cells
+
+    def flags(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        return self.read("FLAG", rows, shape)
+
+    def row_flags(self) -> np.ndarray:
+        return self.column("FLAG_ROW")
 
     def column(self, name: str) -> np.ndarray:
         """A column of scalars, read-only, in as little memory as holds it. All but FLAG_ROW are read only once."""

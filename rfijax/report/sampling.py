@@ -108,11 +108,16 @@ def _shifted(values: np.ndarray) -> np.ndarray:
 
 
 def _level(noise: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """[row]: the mean power of noise, from the lower quartile of the `valid` samples. NaN if there are none."""
+    """[row]: the mean power of noise, from the lower quartile of the `valid` samples. NaN if there are none.
+
+    Exact zeros are dropouts or blanked channels, so they give a level of 0 only if there is nothing else.
+    """
     stride = math.ceil(noise[0].size / _LEVEL_SAMPLES)
     noise, valid = (values.reshape(len(values), -1)[:, ::stride] for values in (noise, valid))
-    ranked = np.sort(np.where(valid, noise, np.nan))
-    return ranked[np.arange(len(ranked)), valid.sum(1) // 4] / math.log(4 / 3)
+    is_live = valid & (noise > 0)
+    ranked = np.sort(np.where(is_live, noise, np.nan))
+    levels = ranked[np.arange(len(ranked)), is_live.sum(1) // 4] / math.log(4 / 3)
+    return np.where(valid.any(1) & ~is_live.any(1), 0, levels)
 
 
 def _summed(values: np.ndarray, valid: np.ndarray) -> np.ndarray:

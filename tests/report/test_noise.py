@@ -99,6 +99,12 @@ def test_dead_and_noisy_antennas_are_named_even_when_flagged():
     assert not left.far
 
 
+def test_an_antenna_with_dropouts_is_not_dead():
+    data = observed(SKIES["fringes"])
+    data[(PAIRS == 2).any(1), :, :20] = 0
+    assert left_in(data, samples=1).bad_antennas == ()
+
+
 def test_an_array_of_unlike_antennas_has_no_bad_one():
     gains = np.geomspace(1, 30, 8)
     assert bad_antennas(PAIRS, gains[PAIRS].prod(1), {}) == ()

@@ -84,3 +84,19 @@ def test_reading_computing_and_writing_overlap_and_hold_few_blocks():
         for item in items():
             submit(functools.partial(compute, item), finished.append)
     assert finished == [(item, 7) for item in range(8)]
+
+
+@given(st.integers(1, 3000), st.integers(1, 16), st.integers(1, 16384), st.integers(4, 64))
+def test_a_surveyed_segment_is_never_cut_and_what_is_held_fits(batch, windows, channels, gigabytes):
+    shapes = [(batch, 4, 64, channels)] * windows
+    plan = budget.plan(shapes, METHOD, gigabytes * 10**9, surveyed=[shapes])
+    blocks = 16 * max(plan.block, plan.waterfall) * (plan.workers + 1)
+    assert 8e8 + blocks + 90 * plan.in_flight * plan.workers + 2 * 16 * plan.held <= gigabytes * 1e9
+    assert plan.waterfall >= 4 * 64 * channels
+
+
+def test_a_limit_that_would_cut_a_surveyed_segment_is_refused():
+    shapes = [(3, 4, 64, 16384)]
+    assert budget.plan(shapes, METHOD, 10**9).waterfall < 4 * 64 * 16384
+    with pytest.raises(UsageError, match=r"--memory=1.5GB"):
+        budget.plan(shapes, METHOD, 10**9, surveyed=[shapes])

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rfijax.flagging.recipe import Circumstances, Prepared, Recipe
-from rfijax.flagging.segments import Part, Scan, Segment
+from rfijax.flagging.segments import Part, Scan, Segment, spectrum_samples
 from rfijax.formats.observation import Block
 from rfijax.formats.placement import Placement
 from rfijax.methods.context import Context, Findings
@@ -85,8 +85,9 @@ class Passes:
     def _survey(self, segment: Segment, readers: contextlib.ExitStack) -> _Surveyed:
         windows, room, latest = [], self.sizes.held, None
         for part in segment.parts:
-            surveyed = self._blocks(part, part.surveyed)
-            others = self._blocks(part, np.setdiff1d(np.arange(part.place.shape[0]), part.surveyed))
+            surveyed = self._blocks(part, part.surveyed, spectrum_samples(part.place.shape))
+            count, pols, _, channels = part.place.shape
+            others = self._blocks(part, np.setdiff1d(np.arange(count), part.surveyed), pols * channels)
             holds = np.cumsum([math.prod(place.shape) for place in surveyed]) <= room
             reads = len(surveyed) + np.count_nonzero(~holds) + len(others)
             with self.reading():
@@ -116,13 +117,14 @@ class Passes:
         for place in window.unread:
             yield functools.partial(self._prepare, segment, self._read(window, place))
 
-    def _blocks(self, part: Part, waterfalls: np.ndarray) -> list[Placement]:
+    def _blocks(self, part: Part, waterfalls: np.ndarray, spectrum: int) -> list[Placement]:
+        """The places of `waterfalls`, one step of which counts as `spectrum` samples."""
         if not len(waterfalls):
             return []
-        _, pols, steps, channels = part.place.shape
+        steps = part.place.shape[2]
         if not len(part.surveyed):
-            steps = min(steps, max(self.sizes.waterfall // (pols * channels), 1))
-        return list(part.place.of(waterfalls).split(self.sizes.block // (pols * steps * channels), steps))
+            steps = min(steps, max(self.sizes.waterfall // spectrum, 1))
+        return list(part.place.of(waterfalls).split(self.sizes.block // (steps * spectrum), steps))
 
     def _read(self, window: _Window, place: Placement) -> Block:
         with self.reading():

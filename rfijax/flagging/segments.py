@@ -18,6 +18,7 @@ from rfijax.methods.method import Surveyor
 MOST_SURVEYED = 96  # baselines. More would cost time, and long ones add little: they wash interference out.
 WATERFALL_SAMPLES = 2**22  # so that a segment's waterfall can be flagged in about half a gigabyte
 LEAST_STEPS = 16  # fewer show no channel's level and noise, so size alone cuts no finer
+_LEAST_POLS = 4  # a summary is about as large as that many polarisations, however few it sums up
 _LEAST_BEAMS = 3  # with two, what one sees is as good as a majority
 _SHORT_BIAS = 1.5  # the power that crowds the chosen ranks towards the short baselines, where interference is strongest
 _SAME_TIME = 0.25  # of a step: windows whose stamps differ by less share a time grid
@@ -76,7 +77,7 @@ class Scan:
     def _edges(self) -> list[int]:
         if self.surveyor is None:
             return self._stretches()
-        spectrum = max(stack.place.shape[1] * stack.place.shape[3] for stack, _ in self.windows)
+        spectrum = max(spectrum_samples(stack.place.shape) for stack, _ in self.windows)
         edges = [0]
         for start, stop in itertools.pairwise(self._stretches()):
             steps = stop - start
@@ -103,6 +104,11 @@ def scans(stacks: Sequence[Stack]) -> list[Scan]:
             found.append(scan)
         scan.windows.append((stack, layout))
     return found
+
+
+def spectrum_samples(shape: tuple[int, ...]) -> int:
+    """What one step of a surveyed waterfall of that [batch, pol, time, freq] counts as."""
+    return max(shape[1], _LEAST_POLS) * shape[3]
 
 
 def choose(count: int, baselines: np.ndarray | None, lengths: np.ndarray | None) -> np.ndarray:

@@ -13,7 +13,10 @@ from rfijax.methods.method import Method
 
 _RESERVED = 800 * 10**6  # Python, JAX and the compiler
 _BLOCK_BYTES = 16  # a sample's value, flag and mask, and the search for missing samples
-_SURVEY_BYTES = 24  # of two segments' totals and findings, for each sample of one baseline in all the windows
+# A cell is one step of one channel.
+_TOTAL_BYTES = 100  # for each cell of a segment's windows: the totals of one segment, and the findings of two
+_CONCLUDING_BYTES = 400  # for each cell that a surveyor reads at once
+_CONCLUDED_CELLS = 2**20  # it reads no more at once, unless one window has more
 _LEAST_STEPS = 16  # a waterfall is cut no finer along time, and a method may pad either axis to this
 
 
@@ -45,9 +48,9 @@ def plan(
     """
     shapes = [(batch, pols, *(max(size, _LEAST_STEPS) for size in sizes)) for batch, pols, *sizes in shapes]
     method_bytes, call_bytes = method.bytes_per_sample, method.fixed_bytes
-    joined = max((sum(math.prod(shape[1:]) for shape in windows) for windows in surveyed), default=0)
-    fixed, alone = _RESERVED + held + call_bytes + _SURVEY_BYTES * joined, method_bytes + 2 * _BLOCK_BYTES
     uncut = [math.prod(shape[1:]) for windows in surveyed for shape in windows]
+    survey_bytes = max((_survey_bytes(windows, method_bytes) for windows in surveyed), default=0)
+    fixed, alone = _RESERVED + held + call_bytes + survey_bytes, method_bytes + 2 * _BLOCK_BYTES
     least = fixed + alone * max([*uncut, *(pols * _LEAST_STEPS * channels for _, pols, _, channels in shapes)])
     if memory is None:
         if least - _RESERVED > resources.memory():
@@ -67,3 +70,11 @@ def plan(
     spare -= kept * 2 * _BLOCK_BYTES
     block = min(waterfall + spare // 2 // (_BLOCK_BYTES * (workers + 1)), BLOCK_SAMPLES)
     return Budget(block, waterfall, workers, waterfall * (1 + spare // 2 // (call * workers)), kept)
+
+
+def _survey_bytes(windows: Sequence[tuple[int, ...]], method_bytes: int) -> int:
+    """What a segment's survey needs, besides its blocks. The conclusion takes the place of one call of the method."""
+    cells = [steps * channels for _, _, steps, channels in windows]
+    concluding = _CONCLUDING_BYTES * max(min(sum(cells), _CONCLUDED_CELLS), *cells)
+    call = method_bytes * max(math.prod(shape[1:]) for shape in windows)
+    return _TOTAL_BYTES * sum(cells) + max(concluding - call, 0)

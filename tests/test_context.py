@@ -148,3 +148,16 @@ def test_uvfits_gives_lengths_and_its_rest_frequency(tmp_path):
     uv_samples.write_uvfits(path := tmp_path / "a.uvfits", parameters=parameters, cards={"RESTFREQ": 1.42e9})
     block = first_block(path)
     assert (block.lengths, block.rest_freqs) == (pytest.approx([1499] * 3, abs=0.1), (1.42e9,))
+
+
+def test_the_summary_lists_a_bright_thing_that_was_kept_once(tmp_path):
+    class Surveying(Listening):
+        surveys = True
+
+    data = np.random.default_rng(0).normal(10, 1, (200, 128))
+    data[100:140, 20:100] += 8
+    np.save(path := tmp_path / "a.npy", np.stack([data, data]))
+    summary = rfijax.flag_file(path, method=Surveying(), keep="bursts", dry_run=True)
+    assert "kept: burst, channels 20 to 99, steps 100 to 139" in str(summary)
+    assert len(json.loads(summary.as_json())["kept"]) == 1
+    assert not rfijax.flag_file(path, method=Surveying(), keep="none", dry_run=True).kept

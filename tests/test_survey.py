@@ -95,7 +95,7 @@ def test_a_set_is_surveyed_in_segments_with_its_windows_side_by_side(tmp_path, s
     assert summary.samples == mask.size
     assert [(line.hertz, line.seconds) for line in summary.kept] == [((x, x), (0, 39)) for x in (100.2e6, 200.2e6)]
     assert "keeps lines (the default for visibilities" in str(summary)
-    assert "kept: line at 100.2 MHz during 0 to 39 s" in str(summary)
+    assert "kept: line, 100.2 MHz, 0 to 39 s" in str(summary)
     assert [len(contexts[0].times) for _, contexts in surveyor.concluded] == [13, 13, 14]
     low, high = surveyor.concluded[0][1]
     assert (low.freqs[0], high.freqs[0], low.kind, low.keep) == (1e8, 2e8, "visibilities", {"lines"})

@@ -5,7 +5,6 @@ thing's shape, and change no mask.
 """
 
 import dataclasses
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -45,7 +44,7 @@ def bright_things(data: np.ndarray, mask: np.ndarray, context: Context) -> list[
     """
     if not data.size or not context.keep:
         return []
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with np.errstate(all="ignore"):
         image = _mean_waterfall(data, mask)
         level, sigma = _level_and_noise(image)
         found = [*_lines(level, sigma, len(image), context), *_events((image - level) / sigma, context)]
@@ -70,7 +69,9 @@ def _level_and_noise(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     probes = image[np.unique(np.linspace(0, len(image) - 1, _PROBES).astype(int))]
     level = _median(probes)
     changes = probes - level if len(probes) >= _PROBES // 4 else probes
-    steps = np.nanmean(np.abs(np.diff(changes, append=np.nan)), 0) * np.sqrt(np.pi) / 2
+    sizes = np.abs(np.diff(changes, append=np.nan))
+    # Not `nanmean`, which warns of a flagged channel: a worker's thread cannot silence that safely.
+    steps = np.nansum(sizes, 0) / np.count_nonzero(~np.isnan(sizes), 0) * np.sqrt(np.pi) / 2
     sigma = _running_median(steps)
     return level, np.where(sigma > 0, sigma, np.nan)
 

@@ -63,6 +63,7 @@ class Passes:
     submit: Submit
     take: Callable[[Block, np.ndarray], None]  # is given each block and its mask
     note: Callable[[Context], None] | None = None  # is given each window's context, with its findings
+    look: Callable[[Block, np.ndarray], None] | None = None  # is given what `take` is, but in the job's own thread
     amend: Callable[[Block], Block] = lambda block: block  # is applied to each block as it is read
     reading: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext  # surrounds every read
 
@@ -158,7 +159,10 @@ class Passes:
         prepared = prepare()
         if concluded is not None:
             concluded.result()
-        return prepared.block, self.recipe.decide(prepared, segment.surveyor, window.findings)
+        mask = self.recipe.decide(prepared, segment.surveyor, window.findings)
+        if self.look:
+            self.look(prepared.block, mask)
+        return prepared.block, mask
 
     def _note(self, contexts: Sequence[Context]) -> None:
         if self.note:

@@ -74,6 +74,16 @@ class Recipe:
             "keep_impulses": self.keeping.impulses,
         }
 
+    @property
+    def heeds_keep(self) -> bool:
+        """Whether it tells any kind of sky from interference."""
+        return self.method.surveys or self.keeping.impulses
+
+    def context(self, block: Block, times: np.ndarray | None) -> Context:
+        return dataclasses.replace(
+            self.keeping.context, freqs=block.freqs, times=times, rest_freqs=block.rest_freqs, lengths=block.lengths
+        )
+
     def mask(self, block: Block) -> np.ndarray:
         """Of a block from `as_flagged` that is flagged alone, with no survey."""
         if not self.keeping.impulses:
@@ -87,9 +97,7 @@ class Recipe:
     def prepare(self, block: Block, circumstances: Circumstances | None = None) -> Prepared:
         """Finds what is missing or always flagged, which both passes leave out, and evens out the noise."""
         times, starts_scan = circumstances or (pauses.time_axis(block.times), False)
-        context = dataclasses.replace(
-            self.keeping.context, freqs=block.freqs, times=times, rest_freqs=block.rest_freqs, lengths=block.lengths
-        )
+        context = self.context(block, times)
         data, mask = single_precision(block.data), np.empty(block.data.shape, bool)
         # Integers keep their type here, since it decides which of their zeros are missing.
         _on_every_core(_mark_missing, mask, data if block.data.dtype.kind in "fc" else block.data, self._flags(block))

@@ -1,4 +1,4 @@
-"""Takes each block's mask: stores it, and keeps count of what was flagged, kept and left."""
+"""Takes each block's mask: stores it, and keeps count of what was flagged and left."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,7 +9,6 @@ from rfijax.flagging.recipe import Recipe
 from rfijax.formats import Block, Observation
 from rfijax.formats.placement import Placement
 from rfijax.frequencies import Range
-from rfijax.pipeline.lines import Lines
 from rfijax.report.noise import NoiseMeter
 from rfijax.report.tally import Tally
 
@@ -29,7 +28,6 @@ class Counts:
     after: int = 0
     protected: set[Range] = dataclasses.field(default_factory=set)
     static: set[Range] = dataclasses.field(default_factory=set)
-    lines: Lines = dataclasses.field(default_factory=Lines)
 
     def add(self, block: Block, mask: np.ndarray) -> None:
         if self.write:

@@ -27,6 +27,7 @@ from rfijax.methods.methods import DEFAULT_METHOD, MethodLike, resolve
 from rfijax.pipeline import antennas, budget
 from rfijax.pipeline.counts import Counts
 from rfijax.pipeline.overlap import overlapping
+from rfijax.pipeline.sightings import Sightings
 from rfijax.report import writing
 from rfijax.report.files import check_reading
 from rfijax.report.noise import NoiseMeter
@@ -117,8 +118,9 @@ def flag_file(
         amend = functools.partial(_amended, path, flags_of)
         bad = antennas.find(observation, amend, plan.block) if flag_bad_antennas else ()
         recipe = dataclasses.replace(recipe, bad_antennas=tuple(antenna.number for antenna in bad))
+        sightings = Sightings(observation, recipe)
         with _explained(path, update):
-            _run(observation, scans, recipe, plan, amend, counts)
+            _run(observation, scans, recipe, plan, amend, counts, sightings)
     left = counts.meter.result()
     if counts.tally:
         result = counts.tally.report()
@@ -133,8 +135,8 @@ def flag_file(
         flagged_before=counts.before,
         flagged_after=counts.after,
         keep=kept.kinds,
-        keep_reason=kept.why if recipe.method.surveys or kept.impulses else None,
-        kept=counts.lines.kept(left.lines),
+        keep_reason=kept.why if recipe.heeds_keep else None,
+        kept=sightings.kept(left.lines),
         noisy=left.far,
         bad_antennas=tuple(antenna for antenna in left.bad_antennas if antenna.number not in recipe.bad_antennas),
         flagged_antennas=bad,
@@ -171,7 +173,13 @@ def _run(
     plan: budget.Budget,
     amend: Callable[[Block], Block],
     counts: Counts,
+    sightings: Sightings,
 ) -> None:
+    def flag(block: Block) -> np.ndarray:
+        mask = recipe.mask(block)
+        sightings.look(block, mask)
+        return mask
+
     with overlapping(workers=plan.workers, in_flight=plan.in_flight) as submit:
         if scans:
             sizes = Sizes(plan.block, plan.waterfall, plan.held)
@@ -180,13 +188,14 @@ def _run(
                 sizes,
                 submit,
                 counts.add,
-                note=counts.lines.add,
+                note=sightings.note,
+                look=sightings.look,
                 amend=amend,
                 reading=functools.partial(file_errors, observation.path),
             ).run(scans)
         else:
             for block in map(amend, observation.blocks(plan.block, plan.waterfall)):
-                submit(functools.partial(recipe.mask, block), functools.partial(counts.add, block))
+                submit(functools.partial(flag, block), functools.partial(counts.add, block))
 
 
 @contextlib.contextmanager

@@ -10,19 +10,33 @@ from rfijax.report.noise import Left, Stretch, listed
 
 _LISTED = 5
 
+Span = tuple[float, float]
+
 
 @dataclasses.dataclass(frozen=True)
 class Kept:
     """Something bright that was taken for the sky, and left unflagged."""
 
     kind: str  # "line", "pulse", "burst" or "transit"
-    hertz: tuple[float, float] | None  # its lowest and highest channel
-    seconds: tuple[float, float] | None  # its first and last step, from the start of the data
+    hertz: Span | None  # its lowest and highest channel
+    seconds: Span | None  # its first and last step, from the start of the data
+    channels: Span | None = None  # the same as numbers in its waterfall, for data without frequencies or times
+    steps: Span | None = None
+
+    def counted_from(self, start: float) -> "Kept":
+        return dataclasses.replace(self, seconds=self.seconds and (self.seconds[0] - start, self.seconds[1] - start))
 
     def __str__(self) -> str:
-        band = self.hertz and f"at {_span(self.hertz[0] / 1e6, self.hertz[1] / 1e6, '.8g')} MHz"
-        span = self.seconds and f"during {_span(*self.seconds, '.6g')} s"
-        return " ".join(word for word in (self.kind, band, span) if word)
+        words = [self.kind]
+        if self.hertz:
+            words.append(f"{_span(self.hertz[0] / 1e6, self.hertz[1] / 1e6, '.7g')} MHz")
+        elif self.channels:
+            words.append(f"channels {_span(*self.channels, 'd')}")
+        if self.seconds:
+            words.append(f"{_span(*self.seconds, '.6g')} s")
+        elif self.steps:
+            words.append(f"steps {_span(*self.steps, 'd')}")
+        return ", ".join(words)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 NAME = "survey"
 
 _STEPS_A_ROUND = 8  # so each scan is seen about that often, and simulating takes a third of the time
-_WINDOW = 400  # rounds that a step draws from; a round takes 4 MB
+_WINDOW = 300  # rounds that a step draws from; a round takes 5 MB
 _AHEAD = 8  # rounds that are simulated before they are needed
 _LINE_WEIGHT = 7.0  # how much more a bright line's sample is worth than a clean one
 _LINE_LOSS = 0.3  # the weight of naming the lines, beside that of deciding the samples

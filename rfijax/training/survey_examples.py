@@ -33,8 +33,8 @@ class Shape(NamedTuple):
 # A training step has one scan of each shape.
 SHAPES = (
     Shape(16, 1, 1024, 45),
-    Shape(64, 1, 384, 36),
-    Shape(32, 4, 64, 60),
+    Shape(64, 1, 384, 60),
+    Shape(32, 4, 64, 80),
     Shape(64, 1, 64, 96),
     Shape(16, 1, 128, 96),
     Shape(16, 8, 16, 60),

@@ -117,7 +117,7 @@ def _noise(step: _Complex, paired: jax.Array) -> jax.Array:
     """[freq]: the noise's power, or 0 where it is unknown. It is a geometric mean, which a few outliers hardly move."""
     mixed = _Complex(*(_next(x, 1) - x for x in step)).power / 4
     sums = jnp.stack(_log_sum(jnp.where(paired & _next(paired, 1), mixed, 0)))
-    near, far = sums + _previous(sums, 1), _window_sum(sums, _NEIGHBOURHOOD)
+    near, far = sums + _previous(sums, 1), window_sum(sums, _NEIGHBOURHOOD)
     log_sum, number = near + far * _BORROWED / jnp.maximum(far[1], _BORROWED)
     return jnp.where(number > 0, jnp.exp(log_sum / jnp.maximum(number, 1) + _EULER), 0)
 
@@ -129,7 +129,7 @@ def _sharpness(mean: _Complex, live: jax.Array, spacing: int) -> jax.Array:
     """
     spectrum = lax.complex(*mean)
     below, above = _previous(spectrum, 0, spacing), _next(spectrum, 0, spacing)
-    turn = _window_sum(_unit(above * spectrum.conj()), 4 * spacing + 5)
+    turn = window_sum(_unit(above * spectrum.conj()), 4 * spacing + 5)
     residual = spectrum - (below * _unit(turn) + above * _unit(turn).conj()) / 2
     is_flanked = _previous(live, 0, spacing) & _next(live, 0, spacing)
     return jnp.where(is_flanked, _Complex(residual.real, residual.imag).power / 1.5, 0)  # noise adds as 1 + 1/4 + 1/4
@@ -172,7 +172,7 @@ def _unit(x: jax.Array) -> jax.Array:
     return x * lax.rsqrt(_Complex(x.real, x.imag).power + 1e-12)
 
 
-def _window_sum(x: jax.Array, width: int) -> jax.Array:
+def window_sum(x: jax.Array, width: int) -> jax.Array:
     """Centred sums along the last axis."""
     return lax.reduce_window(x, x.dtype.type(0), lax.add, (*[1] * (x.ndim - 1), width), [1] * x.ndim, "SAME")
 

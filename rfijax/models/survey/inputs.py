@@ -13,14 +13,17 @@ from jax import lax
 
 from rfijax.kernels.fusion import stored
 from rfijax.kernels.ranks import count, local_median, select
-from rfijax.models.survey.baseline import PLANES, SPECTRA, Measures, band_floor
+from rfijax.models.survey.baseline import PLANES, SPECTRA, Measures, band_floor, window_sum
+
+_WIDTHS = (7, 45)  # channels over which the array's waterfalls are also summed
 
 BASELINE_DEPTH = 2 * SPECTRA + 5
-PLANE_DEPTH = 2 * PLANES + 1
+PLANE_DEPTH = (2 + len(_WIDTHS)) * PLANES + 1
 COLUMN_DEPTH = 8 * SPECTRA + 6 * PLANES + 10
 
 _LOG_UNIT = 0.4  # brings logarithms of power ratios to a size of about 1
 _STRONGEST = 1e5  # a plane's value on one baseline, beyond which it tells nothing more
+_FAINT = 2.0  # about four sigmas of a mean waterfall, whose scatter is 0.45 in the units of `_planes`
 _QUIET_SHARE = 0.3  # the quantile over time that is taken as a channel's quiet level
 _TURNS = 7.2921e-5 / 299_792_458  # the Earth's rotation in radians a second, over the speed of light
 _USUAL_FREQ, _USUAL_RESOLUTION = 1e9, 1e-4  # in Hz, and as a share of the frequency; both only centre their inputs
@@ -31,7 +34,7 @@ class Summary(NamedTuple):
 
     counts: Any  # [6, freq]: baselines, their dumps and polarisations; those of known length, and its moments
     moments: Any  # [5, SPECTRA, freq]
-    planes: Any  # [PLANE_DEPTH, time, freq]: the planes' logarithms, the planes, and the baselines present
+    planes: Any  # [2 * PLANES + 1, time, freq]: the planes' logarithms, the planes, and the baselines present
 
 
 class ArrayInputs(NamedTuple):
@@ -111,14 +114,22 @@ def array_inputs(total: Summary, log_freq: jax.Array, log_width: jax.Array, keep
 def _planes(sums: jax.Array, pols: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The array's mean waterfalls [time, freq, PLANE_DEPTH] above each channel's quiet level, and measures of them."""
     present, number = sums[-1] > 0, jnp.maximum(sums[-1], 1)
-    means = jnp.concatenate([sums[:PLANES] / number, jnp.log(1 + sums[PLANES:-1] / number)])
     steps = count(present, 0)
-    rank = jnp.broadcast_to(jnp.floor(_QUIET_SHARE * steps), means[:, :1].shape)
-    quiet = select(jnp.where(present, means, jnp.nan), rank, 1, bits=20)
-    excess = jnp.where(present, jnp.arcsinh((means - quiet) * jnp.sqrt(number * pols)), 0)
+
+    def above_quiet(planes: jax.Array) -> jax.Array:
+        rank = jnp.broadcast_to(jnp.floor(_QUIET_SHARE * steps), planes[:, :1].shape)
+        return jnp.where(present, planes - select(jnp.where(present, planes, jnp.nan), rank, 1, bits=20), 0)
+
+    means = jnp.concatenate([sums[:PLANES] / number, jnp.log(1 + sums[PLANES:-1] / number)])
+    excess = above_quiet(means) * jnp.sqrt(number * pols)
+    # Sums over channels show a faint wide event. Bright narrow ones are cut down first, so as not to spread.
+    faint = stored(excess[:PLANES].clip(-_FAINT, _FAINT))
+    wide = [window_sum(faint, n) * lax.rsqrt(window_sum(present.astype(jnp.float32), n) + 1e-9) for n in _WIDTHS]
+    excess, wide_excess = jnp.arcsinh(excess), jnp.arcsinh(above_quiet(jnp.concatenate(wide)))
     jumps = jnp.abs(jnp.diff(excess, axis=1))
     over_time = [excess.sum(1) / jnp.maximum(steps, 1), excess.max(1) / 2, jumps.sum(1) / jnp.maximum(steps, 1)]
-    return jnp.moveaxis(stored(jnp.concatenate([excess, present[None]])), 0, -1), jnp.concatenate(over_time)
+    planes = stored(jnp.concatenate([excess, wide_excess, present[None]]))
+    return jnp.moveaxis(planes, 0, -1), jnp.concatenate(over_time)
 
 
 def _length(turns: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -39,12 +39,12 @@ def random_transmitters(setup: Setup, rng: Random) -> list[Emitter]:
     """From none to a crowded band, and from below the noise to far above it."""
     if chance(rng, 0.1):
         return []
-    is_faint = chance(rng, 0.22)
-    weakest, strongest = (0.2, 2.0) if is_faint else (log_uniform(rng, 0.4, 30), log_uniform(rng, 50, 3000))
+    is_faint = chance(rng, 0.3)
+    weakest, strongest = (0.3, 2.5) if is_faint else (log_uniform(rng, 0.4, 30), log_uniform(rng, 50, 3000))
     count = round(log_uniform(rng, 1.5, 6 + np.sqrt(setup.channels) / 1.6))
     # A crowded band has several transmitters in each allocation.
     centres = rng.uniform(-0.03, 1.03, count) * setup.channels
-    wide_share = rng.uniform(0.1, 0.6)
+    wide_share = rng.uniform(0.3 if is_faint else 0.1, 0.6)
     emitters = []
     for number in range(count):
         centre = centres[rng.integers(number + 1)] if chance(rng, 0.15) else centres[number]
@@ -59,12 +59,12 @@ def random_transmitters(setup: Setup, rng: Random) -> list[Emitter]:
 def _signal(setup: Setup, rng: Random, centre: float, wide_share: float) -> tuple[np.ndarray, np.ndarray]:
     """Two factors that broadcast to [steps, freq], of peak about 1."""
     channel, steps = np.arange(setup.channels), setup.steps
-    if chance(rng, 0.07):  # lightning, an electric fence, a reflection from a meteor
+    if chance(rng, 0.09):  # lightning, an electric fence, a reflection from a meteor
         return _interval(rng, steps, log_uniform(rng, 1, max(steps / 8, 1.5))), _broad_spectrum(rng, setup.channels)
     if chance(rng, wide_share):
-        widest = (_WIDEST if chance(rng, 0.2) else 0.15) * setup.channels
+        widest = (_WIDEST if chance(rng, 0.3) else 0.2) * setup.channels
         spectrum = _band(rng, channel - centre, log_uniform(rng, 2.5, max(widest, 5)))
-        is_steady = chance(rng, 0.55)
+        is_steady = chance(rng, 0.5)
         speckled = rng.random((steps, setup.channels)) < rng.uniform(0.1, 0.6) if chance(rng, 0.07) else 1
         return _activity(rng, steps, is_steady) * speckled, spectrum
     drift = rng.normal(0, sometimes(rng, 0.08, 0.01, 0.5)) * np.arange(steps)[:, None]

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import stat
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,7 @@ _NVIDIA = Path("/dev/nvidiactl")
 _CHECKED = "checked"  # a file in the cache, as old as the newest program there that is known to be whole
 
 _users: list[int] = []  # the process in which rfijax first used JAX; a forked one inherits the list
+_kept_programs: Path | None = None
 
 
 def cache_dir() -> Path:
@@ -32,10 +34,17 @@ def datasets_dir() -> Path:
     return folder if _writable(folder := cache_dir() / "datasets") else Path(_scratch().name)
 
 
+def programs_dir() -> Path | None:
+    """Where whole compiled programs are kept, once `start` has found a safe place for them."""
+    return _kept_programs
+
+
 def start(platform: str | None = None) -> None:
     """Select `platform` (default: the best present), keep compiled programs between runs, and reuse freed memory."""
     require("platform", platform, platform in (None, *PLATFORMS), f"one of {', '.join(PLATFORMS)}")
+    global _kept_programs
     heap.keep_freed_memory()
+    _kept_programs = _private(cache_dir() / "programs")
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None and _writable(folder := cache_dir() / "compiled"):
@@ -92,6 +101,18 @@ def _drop_partial_programs(folder: Path) -> None:
 @functools.cache
 def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="rfijax-")
+
+
+def _private(folder: Path) -> Path | None:
+    """`folder`, if it is this user's alone. Loading a program runs code, so no one else may put one there."""
+    if not _writable(folder.parent):
+        return None
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        statuses = folder.lstat(), folder.parent.stat()
+        if all(status.st_uid == os.getuid() and not status.st_mode & stat.S_IWOTH for status in statuses):
+            return None if statuses[0].st_mode & stat.S_IWGRP else folder
+    return None
 
 
 def _writable(folder: Path) -> bool:

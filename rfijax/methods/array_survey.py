@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rfijax.methods import batching
+from rfijax.methods import batching, programs
 from rfijax.methods.context import Context
 from rfijax.methods.method import Summary, log_odds_threshold
 from rfijax.models import saved
@@ -128,7 +128,7 @@ def _summaries(data: jax.Array, missing: jax.Array, turns: jax.Array) -> inputs.
     return jax.vmap(inputs.summary)(jax.vmap(baseline.measure)(data, missing), turns)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(programs.jit, statics=1, options={})
 def _read(network: Survey, variables: Variables, total: inputs.Summary, *context: jax.Array) -> Reading:
     array = jax.tree.map(lambda x: x[None], inputs.array_inputs(total, *context))
     return jax.tree.map(lambda x: x[0], network.apply(variables, array, method=Survey.read))

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from rfijax import heap, resources, runtime
 from rfijax.kernels.fusion import WIDE_VECTORS
+from rfijax.methods import programs
 from rfijax.resources import IN_FLIGHT
 
 # Samples in one call, on the CPU and on an accelerator. A core works fastest on what fits its cache;
@@ -37,7 +38,7 @@ def jit(function: Callable[..., Any], *, static_argnums: tuple[int, ...], wide: 
     options: dict[str, Any] = WIDE_VECTORS if wide else {}
     serial = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
     shared, alone = (
-        jax.jit(function, static_argnums=static_argnums, compiler_options=options | extra) for extra in ({}, serial)
+        programs.jit(function, statics=len(static_argnums), options=options | more) for more in ({}, serial)
     )
 
     @functools.wraps(function)

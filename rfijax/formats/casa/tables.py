@@ -64,8 +64,11 @@ def _opened(path: Path) -> Table:
     from casacore import tables
 
     probe.check(path)
-    with _explained():
-        return tables.table(str(path), lockoptions="usernoread", ack=False)
+    try:
+        with _explained():
+            return tables.table(str(path), lockoptions="usernoread", ack=False)
+    except MemoryError:
+        raise ValueError("is damaged, or too large: its headers ask for more memory than there is") from None
 
 
 def _can_be_viewed(path: Path) -> bool:

@@ -7,6 +7,7 @@ import types
 import h5py
 import numpy as np
 import pytest
+from astropy.io import fits
 from casacore import tables
 
 import rfijax
@@ -251,3 +252,27 @@ def test_the_summary_says_what_a_method_left(tmp_path):
     assert [(stretch.low, stretch.high) for stretch in summary.noisy] == [(103e6, 103.9e6)]
     assert [(line.hertz, line.seconds) for line in summary.kept] == [((100.2e6, 100.2e6), None)]
     assert "10 kept channels are still" in json.loads(summary.as_json())["warnings"][0]
+
+
+def test_a_compressed_segment_is_unpacked_once_at_any_limit(tmp_path, monkeypatch, surveyor):
+    path, rows, read = write(tmp_path / "a.ms", scan(pols=1)), [], Reader.read
+    monkeypatch.setattr(budget, "plan", lambda *_, **__: budget.Budget(1, 1, 2, 1, 0))
+    monkeypatch.setattr(Reader, "is_compressed", lambda *_: True)
+    monkeypatch.setattr(Reader, "read", lambda *x: (x[1] == "DATA" and rows.append(len(x[2]))) or read(*x))
+    rfijax.flag_file(path, method=Surveying(), dry_run=True)
+    assert rows == [steps * len(PAIRS) for steps in (13, 13, 14)]
+
+
+@pytest.mark.parametrize(("column", "lag", "surveys"), [("FDNUM", 0, 3), ("FDNUM", 100, 0), ("SUBREF_STATE", 0, 0)])
+def test_only_beams_that_were_recorded_together_are_surveyed(tmp_path, monkeypatch, column, lag, surveys):
+    mean, beam = Mean(), np.tile(np.arange(3), 40)
+    monkeypatch.setattr(methods, "surveyor", lambda is_complex: None if is_complex else mean)
+    columns = [
+        fits.Column("DATA", "8E", array=scan(3, 1).real[:, 0].swapaxes(0, 1).reshape(-1, 8)),
+        fits.Column("TIME", "D", array=np.arange(40).repeat(3) + lag * beam),
+        fits.Column(column, "J", array=beam),
+    ]
+    fits.BinTableHDU.from_columns(columns, name="SINGLE DISH").writeto(path := tmp_path / "a.fits")
+    with h5py.File(rfijax.flag_file(path, method=Surveying()).output) as file:
+        assert file["mask"][60:, CARRIER].all() == bool(surveys)
+    assert len(mean.concluded) == surveys

@@ -40,7 +40,7 @@ class Sightings:
         """Seeks bright things in a flagged block. Any thread may call it."""
         times, things = pauses.time_axis(block.times), []
         # In visibilities the survey and the noise meter name the lines, and in most runs nothing else is kept.
-        if self._recipe.heeds_keep and (self._observation.kind != "visibilities" or self._keeps_events):
+        if self._recipe.method.surveys and (self._observation.kind != "visibilities" or self._keeps_events):
             things = self._bright_things(block, mask, times)
         with self._lock:
             self._start = min(self._start, np.inf if times is None else float(times.min()))

@@ -33,7 +33,7 @@ _REPEATABLE = {
 _SWITCHES = {
     "flag_impulses": "In pulsar-search data, also flag short undispersed broadband events.",
     "flag_bad_antennas": "In visibilities, flag every baseline of the antennas that are dead or very noisy.",
-    "redo": "Start from a Measurement Set's flags as they were before rfijax's last run.",
+    "redo": "First take back the flags of rfijax's last run on a Measurement Set's selected rows.",
     "dry_run": "Count the flags, and write nothing but a report that is asked for.",
     "json": "Print one JSON object a file, in place of the summary.",
 }

@@ -206,15 +206,17 @@ class FlagStore(Observation):
     def updating(self, settings: Mapping[str, Any], *, redo: bool) -> contextlib.AbstractContextManager[Update]:
         """Take the file for this process alone, or refuse with the cause.
 
-        Inside, `blocks` gives the flags of `starting_version`. The run is finished if the body ends without error.
+        Inside, blocks lack the flags of an unfinished run and, with `redo`, of the last run on their rows. This run is
+        finished if the body ends without error.
         """
 
     @abc.abstractmethod
-    def starting_version(self, *, redo: bool) -> str | None:
-        """The saved flags from which a run starts, or None for the present ones.
+    def previewing(self, *, redo: bool) -> contextlib.AbstractContextManager[None]:
+        """Inside, blocks have the flags that `updating` would give them. Nothing is taken or written."""
 
-        They are those from before an unfinished run or, with `redo`, from before the last one.
-        """
+    @abc.abstractmethod
+    def starting_version(self, *, redo: bool) -> str | None:
+        """The saved flags from which an unfinished run started or, with `redo`, the last one. None if there is none."""
 
     @abc.abstractmethod
     def saved_flags(self, version: str) -> contextlib.AbstractContextManager[Callable[[Block], np.ndarray]]:

@@ -69,7 +69,7 @@ def flag_file(
         static: frequency ranges that are always flagged, given as `protect` is, or the `Path` of a text file of them.
         flag_impulses: in pulsar-search data, also flag short undispersed broadband events.
         flag_bad_antennas: in visibilities, flag every baseline of the antennas that are dead or very noisy.
-        redo: start from a Measurement Set's flags as they were before rfijax's last run.
+        redo: first take back the flags of rfijax's last run on a Measurement Set's selected rows. Others' flags stay.
         dry_run: count the flags, and write nothing but a report that is asked for.
         report: a .html, .json or .txt file; or a folder for all three; or True, for all three beside the result.
         memory: the most to use, in bytes or as in "2GB". By default, half of what the job may use.
@@ -92,9 +92,6 @@ def flag_file(
         kept = Keeping(observation.kind, asked, observation.tracks, bool(flag_impulses))
         recipe = Recipe(resolve(method), sensitivity, Protection.of(protect, protect_hydrogen, kept), kept, ranges)
         scans, plan = _plan(observation, recipe, limit)
-        if observation.kind == "visibilities":
-            with file_errors(path):
-                recipe = dataclasses.replace(recipe, blank=blank.find(observation.stacks))
         in_place = output is None and isinstance(observation, FlagStore)
         with file_errors(Path(output or path)):
             target = path if in_place else naming.placed(path, masks.mask_path(path), output)
@@ -102,7 +99,7 @@ def flag_file(
         reports = writing.targets(path, report_place, folder) if report else ()
         settings = recipe.settings | {"flag_bad_antennas": bool(flag_bad_antennas)} | observation.selection.given
 
-        flags_of, update = None, None
+        update = None
         counts = Counts(observation, recipe, NoiseMeter(observation), Tally(observation) if reports else None, progress)
         if isinstance(observation, FlagStore) and in_place and not dry_run:
             update = stack.enter_context(
@@ -110,12 +107,15 @@ def flag_file(
             )
             counts.write = update.write
         else:
-            if isinstance(observation, FlagStore) and (version := observation.starting_version(redo=redo)):
-                flags_of = stack.enter_context(observation.saved_flags(version))
+            if isinstance(observation, FlagStore):
+                stack.enter_context(observation.previewing(redo=bool(redo)))
             if not dry_run:
                 counts.write = stack.enter_context(masks.create_mask(target, observation, recipe.method.name, settings))
         counts.show()
-        amend = functools.partial(_amended, path, flags_of)
+        if observation.kind == "visibilities":
+            with file_errors(path):
+                recipe = dataclasses.replace(recipe, blank=blank.find(observation.stacks))
+        amend = functools.partial(_amended, path)
         bad = antennas.find(observation, amend, plan.block) if flag_bad_antennas else ()
         recipe = dataclasses.replace(recipe, bad_antennas=tuple(antenna.number for antenna in bad))
         sightings = Sightings(observation, recipe)
@@ -160,10 +160,9 @@ def _plan(observation: Observation, recipe: Recipe, memory: int | None) -> tuple
         return scans, budget.plan(shapes, recipe.method, memory, held=observation.held_bytes, surveyed=surveyed)
 
 
-def _amended(path: Path, flags_of: Callable[[Block], np.ndarray] | None, block: Block) -> Block:
-    """`block` as it is flagged. `flags_of` gives the flags to start from, if they are not the file's present ones."""
+def _amended(path: Path, block: Block) -> Block:
     with file_errors(path):
-        return as_flagged(block if flags_of is None else dataclasses.replace(block, flags=flags_of(block)))
+        return as_flagged(block)
 
 
 def _run(

@@ -70,11 +70,12 @@ def test_a_redo_keeps_what_was_flagged_by_hand(path, where, untouched, caplog):
     rfijax.flag_file(path, method=Threshold())
     by_hand(path, *where)
     assert (flags_of(path)[untouched] != original[untouched]).any()
+    preview = rfijax.flag_file(path, **DEAF, redo=True, dry_run=True)
     summary = rfijax.flag_file(path, **DEAF, redo=True)
     flags = flags_of(path)
     assert flags[where].all()
     np.testing.assert_array_equal(flags[untouched], original[untouched])
-    assert summary.flagged_before == flags.sum()
+    assert preview.flagged_before == summary.flagged_before == flags.sum()
     assert "others have set flags" in caplog.text
     rfijax.restore(path)
     np.testing.assert_array_equal(flags_of(path), flags)

@@ -24,15 +24,15 @@ distributed = pytest.importorskip("distributed")
 # Holds the first worker that writes flags still, so that it is certain to be killed in the middle of a file.
 PAUSE = """
 import os, time
-from rfijax.pipeline import files
-def paused(*arguments, add=files._Counts.add):
+from rfijax.pipeline import counts
+def paused(*arguments, add=counts.Counts.add):
     add(*arguments)
     try:
         os.symlink(str(os.getpid()), {marker!r})
     except FileExistsError:
         return
     time.sleep(600)
-files._Counts.add = paused
+counts.Counts.add = paused
 """
 
 

@@ -110,16 +110,16 @@ def test_a_set_that_the_caller_has_open_shows_the_new_flags(tmp_path, managers):
         assert len(history.getcol("MESSAGE")) == 2
 
 
-@pytest.mark.parametrize("managers", [tiled(), ()])
+@pytest.mark.parametrize("managers", [tiled((2, 8, 18)), ()])
 def test_a_program_that_has_lost_its_lock_does_not_write_stale_flags_back(tmp_path, managers):
     path = write_ms(tmp_path / "a.ms", grid_rows(), managers=managers)
     expected = np.array(expected_flags(path))
     expected[0] = True
     code = (
         "import sys; from casacore import tables\n"
-        "table = tables.table(sys.argv[1], readonly=False, ack=False); table.getcol('FLAG'); table.unlock()\n"
+        "table = tables.table(sys.argv[1], readonly=False, ack=False); table.getcell('FLAG', 0); table.unlock()\n"
         "open(sys.argv[1] + '/table.lock').close(); print(); input()\n"  # as copying the folder does
-        "flags = table.getcol('FLAG'); flags[0] = True; table.putcol('FLAG', flags); table.close()"
+        "table.putcell('FLAG', 0, table.getcell('FLAG', 0) | True); table.close()"
     )
     with python(code, path) as other:
         other.stdout.readline()

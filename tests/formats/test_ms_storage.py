@@ -355,10 +355,18 @@ def test_a_damaged_lock_file_is_named(tmp_path, table):
     np.testing.assert_equal(cells(path, "FLAG"), expected)
 
 
-def test_a_set_that_crashes_casacore_does_not_end_the_batch(tmp_path, capsys):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda header: header.replace(b"ArrayColumnDesc<double", b"ArrayColumnJunk<double", 1),
+        lambda header: header[:-6] + b"\xd6" + header[-5:],  # the number of a column's index
+    ],
+    ids=["abort on opening", "fault on reading"],
+)
+def test_a_set_that_crashes_casacore_does_not_end_the_batch(tmp_path, capsys, damage):
     bad, good = (managed(*tiled())(tmp_path / name) for name in ("bad.ms", "good.ms"))
     header = bad / "table.dat"
-    header.write_bytes(header.read_bytes()[:-4] + b"\x7f\xff\xff\xff")  # the number of the last column's index
+    header.write_bytes(damage(header.read_bytes()))
     assert main(["flag", str(bad), str(good), "--method=sigma_clip"]) == 1
     out, err = capsys.readouterr()
     assert f"{bad}: is damaged: casacore crashes on its table.dat" in err

@@ -28,7 +28,7 @@ _STEPS_A_ROUND = 8  # so each scan is seen about that often, and simulating take
 _WINDOW = 300  # rounds that a step draws from; a round takes 5 MB
 _AHEAD = 8  # rounds that are simulated before they are needed
 _LINE_WEIGHT = 7.0  # how much more a bright line's sample is worth than a clean one
-_LINE_LOSS = 0.3  # the weight of naming the lines, beside that of deciding the samples
+_LINE_LOSS = 0.5  # the weight of naming the lines, beside that of deciding the samples
 _CLEAN_HARM, _PLAIN_HARM = 0.3, 3.0  # samples between these count in no score
 
 
@@ -114,7 +114,7 @@ def _loss(model: Survey, variables: Variables, example: Example) -> tuple[jax.Ar
     # The harm has no limit. Counted in full, the mere chance of a bright sample would flag everything.
     if_kept = jnp.minimum(harm - 1, 2 + 0.7 * jnp.log(jnp.maximum(harm, 1))).clip(0)
     samples = (if_flagged + if_kept) * jax.nn.softplus(odds) - if_kept * odds
-    lines = (is_line != UNKNOWN) * (1 + 2 * is_line) * optax.sigmoid_binary_cross_entropy(line_odds, is_line.clip(0))
+    lines = (is_line != UNKNOWN) * (1 + is_line) * optax.sigmoid_binary_cross_entropy(line_odds, is_line.clip(0))
     return samples.sum() / jnp.maximum(known.sum(), 1) + _LINE_LOSS * lines.mean(), odds[0]
 
 

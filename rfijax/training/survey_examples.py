@@ -1,6 +1,5 @@
 """Simulated scans as the survey's training examples. Each is a pure function of the seed and its place."""
 
-import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from rfijax.models.survey import baseline, inputs
 from rfijax.models.survey.inputs import ArrayInputs
 from rfijax.simulate.observatory import sky, telescope, transmitters
 from rfijax.simulate.observatory.draws import Random, chance, log_uniform, sometimes
-from rfijax.simulate.observatory.scan import Role, Scan, Visibilities, observe
+from rfijax.simulate.observatory.scan import Scan, Visibilities, observe
 
 BASELINES = 8  # of each scan, that are kept to train on
 UNKNOWN = -1.0  # in place of a label
@@ -55,7 +54,7 @@ def round_of(seed: int, index: int) -> list[Example]:
 
 
 def example(rng: Random, shape: Shape) -> Example:
-    keep_bursts = chance(rng, 0.15)
+    keep_bursts = chance(rng, 0.1)
     scan, pairs, pols = random_scan(rng, shape, keep_bursts=keep_bursts)
     setup = scan.setup
     seen = observe(scan, pairs, pols, rng)
@@ -63,7 +62,7 @@ def example(rng: Random, shape: Shape) -> Example:
     lengths = np.linalg.norm(setup.baselines(pairs), axis=1)
     # Arrays may come with no word on their geometry, or even on their frequencies.
     has_freqs = chance(rng, 0.93)
-    turns = inputs.fringe_turns(lengths, setup.freqs.mean(), setup.dump if has_freqs and chance(rng, 0.8) else np.nan)
+    turns = inputs.fringe_turns(lengths, setup.freqs.mean(), setup.dump if has_freqs and chance(rng, 0.65) else np.nan)
 
     def padded(x: np.ndarray, fill: float) -> np.ndarray:
         ends = (0, shape.steps - x.shape[-2]), (0, shape.windows * shape.channels - x.shape[-1])
@@ -109,11 +108,10 @@ def random_scan(rng: Random, shape: Shape, *, keep_bursts: bool = False) -> tupl
         rng, antennas=antennas, steps=int(steps), windows=shape.windows, channels=channels or shape.channels
     )
     emitters = [*sky.random_sky(setup, rng), *transmitters.random_transmitters(setup, rng)]
-    if chance(rng, 0.7 if keep_bursts else 0.02):
-        burst = sky.random_burst(setup, rng)
-        emitters.append(burst if keep_bursts else dataclasses.replace(burst, role=Role.INTERFERENCE))
+    if keep_bursts and chance(rng, 0.7):
+        emitters.append(sky.random_burst(setup, rng))
     pairs = rng.permutation(np.stack(np.triu_indices(antennas, 1), 1))
-    count = 1 if chance(rng, 0.12) else round(log_uniform(rng, 3 if chance(rng, 0.4) else 12, shape.most_baselines))
+    count = 1 if chance(rng, 0.1) else round(log_uniform(rng, 3 if chance(rng, 0.4) else 12, shape.most_baselines))
     pols = rng.choice([1, 2, 4], p=[0.15, 0.4, 0.45])
     return Scan(setup, telescope.random_receivers(setup, rng), tuple(emitters)), pairs[:count], int(pols)
 

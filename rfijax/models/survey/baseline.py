@@ -13,7 +13,7 @@ from rfijax.kernels.fusion import added, stored
 from rfijax.kernels.ranks import count
 from rfijax.kernels.windows import pad_axis
 
-SPECTRA = 18  # nine measures, each for the stronger and for the weaker half of the polarisations
+SPECTRA = 20  # ten measures, each for the stronger and for the weaker half of the polarisations
 PLANES = 3
 
 _EULER = 0.5772  # the logarithm of an exponential variate falls short of that of its mean by this much
@@ -66,7 +66,7 @@ def band_floor(x: jax.Array, live: jax.Array) -> jax.Array:
 
 
 def _polarisation(data: jax.Array, valid: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Power ratios [9, freq], the dumps [freq] that they rest on, and the planes [PLANES, time, freq]."""
+    """Power ratios [10, freq], the dumps [freq] that they rest on, and the planes [PLANES, time, freq]."""
     value = _normalised(data, valid)
     paired = valid & _next(valid, 0)
     step = _Complex(*(stored(jnp.where(paired, _next(x, 0) - x, 0)) for x in value))
@@ -96,6 +96,8 @@ def _polarisation(data: jax.Array, valid: jax.Array) -> tuple[jax.Array, jax.Arr
     usable = (samples > 1) & (measured_noise > 0)
     typical_noise = jnp.exp(jnp.where(usable, jnp.log(noise), 0).sum() / jnp.maximum(usable.sum(), 1))
     ratios = [noise / typical_noise, *(1 + x / noise for x in coherent), *(0.1 + x / noise for x in scatters)]
+    # A line away from the field's centre turns, and so raises every other measure. Only its whole power stays the same.
+    ratios.append((mean.power + calm_scatter) / typical_noise + 1e-6)
 
     scatter = jnp.maximum(calm_scatter, noise)
     usual_step = jnp.maximum(usual_step, noise)

@@ -92,6 +92,7 @@ class Receivers:
     blur: float = 0.0  # the share of each channel's noise that its neighbours get
     crosstalk: float = 0.0  # sigmas, on the shortest baselines
     saturation: float = 0.0  # how much each sigma of a line or a transmitter raises the noise
+    weather: np.ndarray | None = None  # [steps]: how the noise varies, with no harm done
     on_source: np.ndarray | None = None  # [antenna, steps]: the voltage gain of dishes that are still slewing
 
 
@@ -142,6 +143,8 @@ def observe(scan: Scan, pairs: np.ndarray, pols: int, rng: Random, steps: slice 
     usual_noise = receivers.noise.astype(np.float32) + heating[Role.LINE]
     noise = usual_noise + heating[Role.INTERFERENCE]
     data = _blurred(complex_normal(rng, shape), receivers.blur) * noise
+    if receivers.weather is not None:
+        data *= receivers.weather[dumps, None].astype(np.float32)
     data += sky
     data += error
     if receivers.crosstalk:

@@ -9,6 +9,7 @@ from rfijax.simulate.observatory.scan import LIGHT, Emitter, Role, Setup
 
 _WIDEST_LINE = 900e3  # m/s, of a large galaxy
 _BRIGHT_LINES_FROM = 350e6  # Hz. Below that, the sky has only faint recombination lines.
+_GALAXY_PARTS = 5
 _VISIBLE = 1e-3  # sigmas: a line is computed as far as it is this strong
 
 
@@ -56,9 +57,11 @@ def random_sky(setup: Setup, rng: Random) -> list[Emitter]:
         source = continuum(
             setup, sigmas, _offset(setup, rng), index=rng.uniform(-2.5, 0), polarised=polarised, size=size
         )
-        # The beam turns or drifts over the field, slowly.
-        beam = sometimes(rng, 0.4, 0.02, 0.4) * curves(rng, (), setup.steps, log_uniform(rng, 100, 1000))
-        sources.append(dataclasses.replace(source, sigmas=source.sigmas * np.exp(beam)[:, None]))
+        sources.append(source)
+    if (is_wide or not setup.tracks) and chance(rng, 0.5):
+        sources += _galaxy(setup, rng)
+    scintillation = sometimes(rng, 0.25 if is_wide else 0.06, 0.02, 0.35)
+    sources = [_varying(setup, rng, source, scintillation) for source in sources]
     if chance(rng, 0.07):
         sun = rng.uniform(-1, 1), rng.uniform(-0.5, 0.5)
         sources.append(continuum(setup, log_uniform(rng, 0.3, 10), sun, index=1, polarised=0.4, size=2e-3))
@@ -76,11 +79,34 @@ def random_burst(setup: Setup, rng: Random) -> Emitter:
     return dataclasses.replace(source, sigmas=log_uniform(rng, 0.5, 300) * in_time * in_freq)
 
 
+def _galaxy(setup: Setup, rng: Random) -> list[Emitter]:
+    """Diffuse emission down to the horizon. On short baselines its parts beat, and ripple the spectrum deeply."""
+    brightest, size = log_uniform(rng, 1, 60), _size(setup, rng, 0.5)
+    offsets = rng.uniform(-1, 1, (_GALAXY_PARTS, 2))
+    return [
+        continuum(setup, brightest * rng.random(), (east, north), index=-rng.uniform(0, 3), polarised=0.1, size=size)
+        for east, north in offsets
+    ]
+
+
+def _varying(setup: Setup, rng: Random, source: Emitter, scintillation: float) -> Emitter:
+    """`source` as the beam turns or drifts over it, and as the ionosphere or the solar wind makes it twinkle."""
+    step = np.arange(setup.steps)[:, None]
+    gain = np.exp(sometimes(rng, 0.25, 0.02, 0.4) * curves(rng, (), setup.steps, log_uniform(rng, 100, 1000)))[:, None]
+    if chance(rng, 0.04 if setup.tracks else 0.4):
+        gain = gain * gaussian((step - rng.uniform(-0.2, 1.2) * setup.steps) / log_uniform(rng, 15, 200))
+    if scintillation:
+        in_time = curves(rng, (2,), setup.steps, log_uniform(rng, 1, 40))
+        in_freq = curves(rng, (2,), setup.channels, setup.channels * log_uniform(rng, 0.7, 30))
+        gain = gain * np.exp(scintillation * in_time.T @ in_freq / np.sqrt(2))
+    return dataclasses.replace(source, sigmas=source.sigmas * gain)
+
+
 def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]:
     """Galaxies, masers, clouds that the array resolves, and absorption of the `background` at the centre."""
     widest = min(_WIDEST_LINE / LIGHT * setup.freqs.mean() / setup.channel_width, setup.channels / 2)  # channels
     is_low = setup.freqs.mean() < _BRIGHT_LINES_FROM
-    if widest < 2 or not setup.tracks or not chance(rng, 0.15 if is_low else 0.65):
+    if widest < 2 or not chance(rng, 0.12 if is_low else 0.75 if setup.tracks else 0.3):
         return []
     channel = np.arange(setup.channels)
     is_cluster, cluster = chance(rng, 0.3), rng.uniform(0, setup.channels)
@@ -107,7 +133,7 @@ def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]
 
 
 def _offset(setup: Setup, rng: Random) -> tuple[float, float]:
-    share = log_uniform(rng, 0.002, 0.4) if chance(rng, 0.4) else rng.uniform(0.05, 0.4)
+    share = log_uniform(rng, 0.002, 0.4) if chance(rng, 0.35) else rng.uniform(0.05, 0.45)
     east, north = rng.normal(0, share * setup.field_of_view, 2)
     return float(east), float(north)
 

@@ -1,5 +1,7 @@
 """Random arrays, bands and receivers: from aperture arrays at 50 MHz to dishes at 50 GHz."""
 
+import math
+
 import numpy as np
 
 from rfijax.simulate.observatory.draws import Random, chance, curves, flat_top, gaussian, log_uniform, sometimes
@@ -7,6 +9,7 @@ from rfijax.simulate.observatory.scan import EARTH_ROTATION, LIGHT, Receivers, S
 
 _DISHES_FROM = 350e6  # Hz
 _WIDEST_BAND = 0.9  # of the central frequency
+_WIDEST_CHANNEL = 0.016  # likewise
 _MOST_SMEARING = 0.4  # turns in a dump, of a source at the field's edge on the longest baseline
 
 
@@ -14,8 +17,7 @@ def layout(rng: Random, antennas: int, latitude: float, innermost: float, outerm
     """[antenna, 3] positions on level ground, whose distances from the centre are log-uniform."""
     radii = np.geomspace(innermost, outermost, antennas) * rng.uniform(0.8, 1.2, antennas)
     bearings = rng.uniform(0, 2 * np.pi, antennas)
-    east, north = radii * np.sin(bearings), radii * np.cos(bearings)
-    return np.stack([-np.sin(latitude) * north, east, np.cos(latitude) * north], 1)
+    return _on_the_ground(radii * np.sin(bearings), radii * np.cos(bearings), latitude)
 
 
 def random_setup(rng: Random, *, antennas: int, steps: int, windows: int, channels: int) -> Setup:
@@ -23,23 +25,30 @@ def random_setup(rng: Random, *, antennas: int, steps: int, windows: int, channe
     style = rng.random()
     centre = log_uniform(rng, *((50e6, 350e6) if style < 0.27 else (0.5e9, 4e9) if style < 0.85 else (4e9, 50e9)))
     total = windows * channels
-    widest = min(_WIDEST_BAND / total, 0.012)
+    widest = min(_WIDEST_BAND / total, _WIDEST_CHANNEL)
     is_zoomed = chance(rng, 0.45 if centre > _DISHES_FROM else 0.15)
     channel_width = centre * (log_uniform(rng, 1e-6, 2e-4) if is_zoomed else log_uniform(rng, 1.5e-4, widest))
+    if not is_zoomed and chance(rng, 0.25):  # the whole of a wide band, averaged down
+        channel_width = centre * widest * rng.uniform(0.4, 1)
     freqs = centre + channel_width * (np.arange(total) - total / 2)
 
     is_dish = centre > _DISHES_FROM
     wavelength = LIGHT / centre
     field_of_view = wavelength / log_uniform(rng, 6, 45) if is_dish else log_uniform(rng, 0.06, 0.8)
-    tracks = chance(rng, 0.97 if is_dish else 0.6)
+    tracks = chance(rng, 0.92 if is_dish else 0.55)
     innermost = log_uniform(rng, 8, 150) if chance(rng, 0.9) else log_uniform(rng, 150, 2000)
     outermost = min(innermost * log_uniform(rng, 3, 300 if tracks else 20), 40e3)
     edge_rate = EARTH_ROTATION * outermost / wavelength * (field_of_view / 2 if tracks else 1)
     dump = min(log_uniform(rng, 0.7, 14), max(_MOST_SMEARING / edge_rate, 0.5))
     latitude = rng.uniform(-0.9, 0.9)
     declination = np.clip(latitude + tracks * rng.uniform(-0.7, 0.7), -1.3, 1.3)
+    if tracks and chance(rng, 0.04):  # near the pole, nothing on the ground is washed out
+        declination = np.sign(latitude) * rng.uniform(1.5, 1.57)
+    positions = layout(rng, antennas, latitude, innermost, outermost)
+    if not tracks and chance(rng, 0.55):
+        positions = _grid(rng, antennas, latitude, log_uniform(rng, 5, 25))
     return Setup(
-        positions=layout(rng, antennas, latitude, innermost, outermost),
+        positions=positions,
         latitude=latitude,
         field_of_view=field_of_view,
         freqs=freqs,
@@ -68,8 +77,10 @@ def random_receivers(setup: Setup, rng: Random) -> Receivers:
         noise = noise * np.sqrt(1 + np.square(sometimes(rng, 0.4, 0.01, 0.3) / power))
 
     period = log_uniform(rng, 5, 300)  # dumps
-    phase = sometimes(rng, 0.5, 1e-3, 0.4) * curves(rng, (antennas,), setup.steps, period)
+    phase = sometimes(rng, 0.55, 1e-3, 0.7) * curves(rng, (antennas,), setup.steps, period)
     amplitude = sometimes(rng, 0.5, 1e-3, 0.04) * curves(rng, (antennas,), setup.steps, log_uniform(rng, 8, 300))
+    phase = phase + rng.normal(0, sometimes(rng, 0.2, 1e-3, 0.3 if setup.freqs[0] > 10e9 else 0.04), phase.shape)
+    amplitude = amplitude + rng.normal(0, sometimes(rng, 0.15, 1e-3, 0.02), (rng.choice([1, antennas]), setup.steps))
     # Antennas differ in size, and some see no sky at all.
     amplitude = amplitude + rng.normal(0, log_uniform(rng, 0.01, 0.4), (antennas, 1))
     is_alive = rng.random((antennas, 1)) > sometimes(rng, 0.15, 0.02, 0.15)
@@ -80,8 +91,20 @@ def random_receivers(setup: Setup, rng: Random) -> Receivers:
         blur=sometimes(rng, 0.25, 0.05, 0.5),
         crosstalk=sometimes(rng, 0.06 if setup.tracks else 0.6, 0.2, 10),
         saturation=chance(rng, 0.6) / np.sqrt(2 * setup.channel_width * setup.dump),
+        weather=np.exp(sometimes(rng, 0.2, 0.01, 0.2) * curves(rng, (), setup.steps, log_uniform(rng, 8, 200))),
         on_source=_slewing(setup, rng) if setup.tracks and setup.steps > 5 and chance(rng, 0.07) else None,
     )
+
+
+def _grid(rng: Random, antennas: int, latitude: float, spacing: float) -> np.ndarray:
+    """[antenna, 3]: a compact array, in which many baselines are alike and see the same sky."""
+    side = math.ceil(math.sqrt(1.3 * antennas))
+    rows, columns = np.divmod(rng.permutation(side * side)[:antennas], side)
+    return _on_the_ground(spacing * (columns + rows % 2 / 2), spacing * rows, latitude)
+
+
+def _on_the_ground(east: np.ndarray, north: np.ndarray, latitude: float) -> np.ndarray:
+    return np.stack([-np.sin(latitude) * north, east, np.cos(latitude) * north], 1)
 
 
 def _shared_bandpass(setup: Setup, rng: Random) -> np.ndarray:
@@ -101,6 +124,9 @@ def _shared_bandpass(setup: Setup, rng: Random) -> np.ndarray:
         x = 2 * (channel % coarse + 0.5) / coarse - 1
         power = power * (1 - rng.uniform(0.1, 0.75) * np.abs(x) ** rng.uniform(2, 10))
         power = power * np.exp(rng.normal(0, sometimes(rng, 0.3, 0.01, 0.2), channels))[channel // coarse]
+    if chance(rng, 0.07):  # where an equaliser ends, the gain falls off a cliff
+        beyond = (rng.uniform(0.02, 0.12) * channels - np.minimum(channel, channel[::-1])).clip(0)
+        power = power * np.exp(-np.minimum(log_uniform(rng, 0.1, 1.5) * beyond, 5))
     if chance(rng, 0.08):  # a notch filter
         power = power * (1 - rng.uniform(0.3, 0.98) * gaussian((channel - rng.uniform(0, channels)) / (window / 15)))
     power = power * np.exp(rng.normal(0, sometimes(rng, 0.15, 0.002, 0.1), channels))

@@ -53,7 +53,23 @@ def random_transmitters(setup: Setup, rng: Random) -> list[Emitter]:
         speed = FIXED if chance(rng, 0.5) else log_uniform(rng, NAVIGATION / 3, 10 * NAVIGATION)
         speed = LOW_ORBIT * rng.random() if chance(rng, 0.07) else speed
         emitters.append(transmitter(setup, rng, sigmas, speed))
+    if chance(rng, 0.1):
+        emitters += [_birdie(setup, rng, log_uniform(rng, weakest, strongest)) for _ in range(rng.integers(1, 5))]
     return emitters
+
+
+def _birdie(setup: Setup, rng: Random, sigmas: float) -> Emitter:
+    """A tone that the receivers or the correlator make. It fills one channel, and no fringe stopping turns it."""
+    channel, feeds = rng.integers(setup.channels), (len(setup.positions), 2)
+    response = np.exp(rng.normal(0, log_uniform(rng, 0.1, 1), feeds) + 2j * np.pi * rng.random(feeds))
+    return Emitter(
+        Role.INTERFERENCE,
+        slice(channel, channel + 1),
+        np.full((1, 1), sigmas),
+        setup.in_field() if setup.tracks else np.zeros((setup.steps + 1, 3)),
+        np.ones((2, 2), complex),
+        response[..., None].repeat(setup.steps, -1),
+    )
 
 
 def _signal(setup: Setup, rng: Random, centre: float, wide_share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +151,8 @@ def _sidelobes(setup: Setup, rng: Random) -> np.ndarray:
     gains = gains * np.exp(rng.normal(0, sometimes(rng, 0.4, 0.05, 0.6), (1, 2, 1)))
     period = log_uniform(rng, 30, 3000) / setup.dump + 6  # seconds for a sidelobe to pass, and at least a few dumps
     shared, own = curves(rng, (), setup.steps, period), curves(rng, feeds, setup.steps, period)
-    gains = gains * np.exp(sometimes(rng, 0.8, 0.03, 0.4) * shared + sometimes(rng, 0.8, 0.03, 0.4) * own)
+    changes = 0.7 if setup.tracks else 0.3
+    gains = gains * np.exp(sometimes(rng, changes, 0.03, 0.4) * shared + sometimes(rng, changes, 0.03, 0.4) * own)
     if chance(rng, 0.12):  # on the site itself, so that it fades within the array
         distances = np.linalg.norm(setup.positions - setup.positions[rng.integers(feeds[0])], axis=1)
         gains = gains / (1 + distances / (np.median(distances) * log_uniform(rng, 0.03, 1) + 1))[:, None, None]

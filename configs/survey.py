@@ -1,6 +1,6 @@
 """python -m rfijax.train --config=configs/survey.py
 
-The network that surveys an interferometer's scan, as shipped. docs/survey.md says what it scores.
+The network that surveys an interferometer's scan, from a clean start. docs/survey.md describes it.
 """
 
 from ml_collections import ConfigDict
@@ -12,10 +12,10 @@ def get_config() -> ConfigDict:
     config = base.get_config()
     config.model = config.scaling = "survey"
     config.dataset = ""  # it simulates fresh scans as it goes
-    config.num_steps = 24_000
+    config.num_steps = 48_000
     config.batch_size = 3  # baselines of each scan
     config.optimizer = "muon"
-    config.learning_rate = 3e-3
+    config.learning_rate = 2.5e-3
     config.clip_norm = 1.0
     config.easy_loss = 0.1  # or a few crowded or ambiguous scans drown what the many others teach
     config.schedule = "cosine"

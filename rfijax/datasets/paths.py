@@ -9,6 +9,7 @@ from rfijax.errors import RfijaxError
 from rfijax.formats import masks
 from rfijax.formats.applying import FORMS
 from rfijax.formats.casa import tables
+from rfijax.formats.dishes.sdfits import COPIES
 
 TRUTH_SUFFIX = ".truth.h5"
 RUN = "run.json"  # marks a training run's work folder
@@ -18,7 +19,7 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 # What lies beside observations in a folder, and is not one.
 _COMPANIONS = (
     *(masks.SUFFIX, TRUTH_SUFFIX, ".mask.npy", ".flagversions", FORMS["uvflag"], ".mask", ".stats", ".inf"),
-    *(".txt", ".md", ".json", ".log", ".csv", ".html", ".png", ".pdf", ".svg"),
+    *(".flag", ".index", ".txt", ".md", ".json", ".log", ".csv", ".html", ".png", ".pdf", ".svg"),
 )
 
 
@@ -47,8 +48,13 @@ def find_observations(paths: Paths, *, ignore: tuple[str, ...] = ()) -> list[Pat
 
 def _original(path: Path) -> Path | None:
     """The file of which `rfijax apply` would make this one."""
+    path = path.absolute()
+    if path.parent.name == COPIES:
+        return path.parent.parent / path.name
+    if path.parent.parent.name == COPIES:  # FAST's copies lie in a further folder, named for their date
+        return path.parent.parent.parent / path.name
     stem, mark, suffix = path.name.rpartition(FORMS["copy"])
-    return path.absolute().parent / (stem + suffix) if mark else None
+    return path.parent / (stem + suffix) if mark else None
 
 
 def _is_observation(path: Path) -> bool:

@@ -235,3 +235,10 @@ def test_search_data_in_many_blocks_keep_their_labels_and_the_mask_is_checked_on
     shares = [sum((~example.missing).sum() for example in splits[split]) / digits.size for split in SPLITS]
     assert shares == pytest.approx([0.7, 0.1, 0.2], abs=0.01) and len(checks) == len(SPLITS)
     assert all((truth == (data > 100)).all() for split in SPLITS for data, _, truth in splits[split])
+
+
+def test_a_dishes_copies_are_left_out_with_their_originals(tmp_path):
+    for name in ("day/a.fits", "day/b.fits", "day/flagged/a.fits", "day/flagged/day/b.fits", "day/flagged/lone.fits"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert [path.name for path in find_observations(tmp_path)] == ["a.fits", "b.fits", "lone.fits"]

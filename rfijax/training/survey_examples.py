@@ -111,7 +111,7 @@ def random_scan(rng: Random, shape: Shape, *, keep_bursts: bool = False) -> tupl
     if keep_bursts and chance(rng, 0.7):
         emitters.append(sky.random_burst(setup, rng))
     pairs = rng.permutation(np.stack(np.triu_indices(antennas, 1), 1))
-    count = 1 if chance(rng, 0.1) else round(log_uniform(rng, 3 if chance(rng, 0.4) else 12, shape.most_baselines))
+    count = 1 if chance(rng, 0.1) else round(log_uniform(rng, 3 if chance(rng, 0.3) else 12, shape.most_baselines))
     pols = rng.choice([1, 2, 4], p=[0.15, 0.4, 0.45])
     return Scan(setup, telescope.random_receivers(setup, rng), tuple(emitters)), pairs[:count], int(pols)
 

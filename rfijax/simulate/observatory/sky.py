@@ -106,7 +106,7 @@ def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]
     """Galaxies, masers, clouds that the array resolves, and absorption of the `background` at the centre."""
     widest = min(_WIDEST_LINE / LIGHT * setup.freqs.mean() / setup.channel_width, setup.channels / 2)  # channels
     is_low = setup.freqs.mean() < _BRIGHT_LINES_FROM
-    if widest < 2 or not chance(rng, 0.12 if is_low else 0.75 if setup.tracks else 0.3):
+    if widest < 2 or not chance(rng, 0.1 if is_low else 0.75 if setup.tracks else 0.15):
         return []
     channel = np.arange(setup.channels)
     is_cluster, cluster = chance(rng, 0.3), rng.uniform(0, setup.channels)
@@ -127,7 +127,7 @@ def _random_lines(setup: Setup, rng: Random, background: float) -> list[Emitter]
         is_maser = not is_low and width < 30 and chance(rng, 0.5)
         sigmas = log_uniform(rng, 3, 3000) if is_maser else log_uniform(rng, 0.3, 4 if is_low else 30)
         polarised = is_maser * rng.random() * np.exp(2j * np.pi * rng.random())
-        size = _size(setup, rng, 0.1 if is_maser else 0.5)
+        size = _size(setup, rng, 0.1 if is_maser or width < 3 else 0.5)
         lines.append(line(setup, sigmas * profile, _offset(setup, rng), polarised=polarised, size=size))
     return lines
 

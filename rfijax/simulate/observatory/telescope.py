@@ -35,14 +35,14 @@ def random_setup(rng: Random, *, antennas: int, steps: int, windows: int, channe
     is_dish = centre > _DISHES_FROM
     wavelength = LIGHT / centre
     field_of_view = wavelength / log_uniform(rng, 6, 45) if is_dish else log_uniform(rng, 0.06, 0.8)
-    tracks = chance(rng, 0.92 if is_dish else 0.55)
+    tracks = chance(rng, 0.87 if is_dish else 0.55)
     innermost = log_uniform(rng, 8, 150) if chance(rng, 0.9) else log_uniform(rng, 150, 2000)
     outermost = min(innermost * log_uniform(rng, 3, 300 if tracks else 20), 40e3)
     edge_rate = EARTH_ROTATION * outermost / wavelength * (field_of_view / 2 if tracks else 1)
     dump = min(log_uniform(rng, 0.7, 14), max(_MOST_SMEARING / edge_rate, 0.5))
     latitude = rng.uniform(-0.9, 0.9)
     declination = np.clip(latitude + tracks * rng.uniform(-0.7, 0.7), -1.3, 1.3)
-    if tracks and chance(rng, 0.04):  # near the pole, nothing on the ground is washed out
+    if tracks and chance(rng, 0.05):  # near the pole, nothing on the ground is washed out
         declination = np.sign(latitude) * rng.uniform(1.5, 1.57)
     positions = layout(rng, antennas, latitude, innermost, outermost)
     if not tracks and chance(rng, 0.55):

@@ -9,7 +9,7 @@ from rfijax.errors import RfijaxError
 from rfijax.formats import masks
 from rfijax.formats.applying import FORMS
 from rfijax.formats.casa import tables
-from rfijax.formats.dishes.sdfits import COPIES
+from rfijax.formats.naming import COPIES
 
 TRUTH_SUFFIX = ".truth.h5"
 RUN = "run.json"  # marks a training run's work folder

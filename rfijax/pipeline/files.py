@@ -122,8 +122,9 @@ def flag_file(
         with _explained(path, update):
             _run(observation, scans, recipe, plan, amend, counts, sightings)
     left = counts.meter.result()
+    seen = sightings.kept(left.lines)
     if counts.tally:
-        result = counts.tally.report()
+        result = counts.tally.report(kept=seen)
         for destination in reports:
             writing.write(result, destination)
     return Summary(
@@ -136,7 +137,7 @@ def flag_file(
         flagged_after=counts.after,
         keep=kept.kinds,
         keep_reason=kept.why if recipe.heeds_keep else None,
-        kept=sightings.kept(left.lines),
+        kept=seen,
         noisy=left.far,
         bad_antennas=tuple(antenna for antenna in left.bad_antennas if antenna.number not in recipe.bad_antennas),
         flagged_antennas=bad,

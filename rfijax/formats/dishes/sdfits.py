@@ -15,13 +15,12 @@ import numpy as np
 from rfijax.formats import fits
 from rfijax.formats.baselines import rest_frequencies
 from rfijax.formats.dishes.cells import CellPlacement, Cells, Spectra
+from rfijax.formats.naming import COPIES
 from rfijax.formats.observation import Applying, Block, Layout, Observation, Stack
 from rfijax.formats.placement import MASK, pieces
 from rfijax.formats.plain.arrays import MOST_POLS, hertz, role
 from rfijax.formats.raw import holding_nan
 from rfijax.formats.rows import groups, number
-
-COPIES = "flagged"  # the folder, beside the files, for their flagged copies
 
 # Rows that differ in one of these look at another sky, or through other electronics.
 _BEAMS = ("FDNUM", "FEED", "BEAM")

@@ -12,7 +12,7 @@ import numpy as np
 
 from rfijax.methods import batching, programs
 from rfijax.methods.context import Context
-from rfijax.methods.method import Summary, log_odds_threshold
+from rfijax.methods.method import CONCLUDED_CELLS, Summary, log_odds_threshold
 from rfijax.models import saved
 from rfijax.models.layers import Variables
 from rfijax.models.survey import baseline, inputs
@@ -22,7 +22,6 @@ WEIGHTS = Path(__file__).parents[1] / "models" / "weights" / "survey.npz"
 
 _MULTIPLE = 16  # both axes are padded to this, as in training
 _LEAST_CHANNELS = 8  # the network has seen no narrower window
-_MOST_JOINED = 2**20  # cells of time and frequency that are read side by side, at about 400 bytes each
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +108,7 @@ def _neighbours(sizes: Sequence[int]) -> Iterator[slice]:
     """Runs of windows, of those `sizes` in cells, that are small enough to be read together."""
     start = 0
     for stop in range(1, len(sizes) + 1):
-        if stop == len(sizes) or sum(sizes[start : stop + 1]) > _MOST_JOINED:
+        if stop == len(sizes) or sum(sizes[start : stop + 1]) > CONCLUDED_CELLS:
             yield slice(start, stop)
             start = stop
 

@@ -9,6 +9,7 @@ import numpy as np
 from rfijax.methods.context import BARE, Context, Findings
 
 MISSING_SCORE = -1e4
+CONCLUDED_CELLS = 2**20  # of time and frequency. A surveyor reads no more at once, unless one window has more.
 
 Summary = tuple[np.ndarray, ...]
 

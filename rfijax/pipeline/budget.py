@@ -9,14 +9,13 @@ from rfijax.errors import UsageError
 from rfijax.flagging.arrays import MOST_SAMPLES
 from rfijax.flagging.segments import MOST_SURVEYED
 from rfijax.formats.observation import BLOCK_SAMPLES
-from rfijax.methods.method import Method
+from rfijax.methods.method import CONCLUDED_CELLS, Method
 
 _RESERVED = 800 * 10**6  # Python, JAX and the compiler
 _BLOCK_BYTES = 16  # a sample's value, flag and mask, and the search for missing samples
 # A cell is one step of one channel.
 _TOTAL_BYTES = 100  # for each cell of a segment's windows: the totals of one segment, and the findings of two
 _CONCLUDING_BYTES = 400  # for each cell that a surveyor reads at once
-_CONCLUDED_CELLS = 2**20  # it reads no more at once, unless one window has more
 _LEAST_STEPS = 16  # a waterfall is cut no finer along time, and a method may pad either axis to this
 
 
@@ -75,6 +74,6 @@ def plan(
 def _survey_bytes(windows: Sequence[tuple[int, ...]], method_bytes: int) -> int:
     """What a segment's survey needs, besides its blocks. The conclusion takes the place of one call of the method."""
     cells = [steps * channels for _, _, steps, channels in windows]
-    concluding = _CONCLUDING_BYTES * max(min(sum(cells), _CONCLUDED_CELLS), *cells)
+    concluding = _CONCLUDING_BYTES * max(min(sum(cells), CONCLUDED_CELLS), *cells)
     call = method_bytes * max(math.prod(shape[1:]) for shape in windows)
     return _TOTAL_BYTES * sum(cells) + max(concluding - call, 0)

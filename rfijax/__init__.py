@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rfijax.pipeline.files import flag_file
     from rfijax.report.files import report_file
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "RfijaxError",
     "UsageError",

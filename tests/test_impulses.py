@@ -165,3 +165,15 @@ def test_a_real_burst_survives(shared_data, tmp_path):
     before, after = (significance(file, 475, 2) for file in (path, rfijax.apply(path, mask=mask, output=tmp_path)))
     assert after[0] > 0.97 * before[0] > 10
     assert after[1] == pytest.approx(2.03, abs=0.02)
+
+
+def test_faint_specks_are_kept_but_not_bright_wide_long_or_repeating_events():
+    data = np.random.default_rng(0).normal(100, 1, (1, 1, 2048, 64)).astype("f4")
+    specks, others = np.zeros((2, 2048, 64), "f4")
+    for channel in range(5, 10):
+        specks[200 * channel : 200 * channel + 20, channel] = 2
+    others[300, 20] = 10
+    others[500:510, 30:34] = others[700:900, 40] = others[::50, 50] = 3
+    truth = specks + others > 0
+    mask = keeping_impulses(lambda data, flags: truth[None, None].copy(), data + specks + others, None)
+    np.testing.assert_array_equal(mask[0, 0], others > 0)

@@ -20,6 +20,8 @@ _PROBES = 64  # spectra from which a channel's level and noise come
 _BASELINE = 512  # spectra over which a sub-band's level is taken to be steady
 _NEIGHBOURS, _OUTLIER = 32, 6.0  # a channel is flagged this many sigmas above at least that many channels around it
 _LASTING = 16  # spectra. Interference this long on one side of an event is taken to reach into it.
+_SPECK, _SPECK_GAP = 64, 128  # spectra that a speck may span, and that part it from other flags in its channel
+_SPECK_PEAK, _SPECK_SUM = 6.0, 15.0  # sigmas. In a search's sum over 50 channels or more, that is 2 sigma at most.
 _CACHED = 2**16  # samples
 
 Flag = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
@@ -40,6 +42,7 @@ def keeping_impulses(
     mask = flag(data, missing | hidden[:, None, :, None] if hidden.any() else flags)
     with np.errstate(all="ignore"):
         for waterfall, found in zip(waterfalls, mask, strict=True):
+            waterfall.spare_specks(found)
             waterfall.flag_hidden(found)
             if freqs is not None and freqs.min() > 0 and np.ptp(freqs):
                 waterfall.spare_dispersed(found, freqs)
@@ -65,6 +68,30 @@ class _Waterfall:
             split = np.searchsorted(visible, event.start)
             sides = visible[:split][::-1][:_LASTING], visible[split:][:_LASTING]
             mask[:, event] = self.missing[:, event] | self._interference(mask, (event,), *((side,) for side in sides))
+
+    def spare_specks(self, mask: np.ndarray) -> None:
+        """Clear `mask` where it holds a short, faint event in one channel, which is too weak to mislead a search.
+
+        A pulse that was dedispersed within each channel is a row of such specks, hundreds of spectra apart.
+        """
+        found = mask[0] & ~self.missing[0]
+        lone = found.copy()
+        lone[:, 1:] &= ~found[:, :-1]
+        lone[:, :-1] &= ~found[:, 1:]
+        steps, channels = np.divmod(np.flatnonzero(lone), lone.shape[1])
+        if not len(steps):
+            return
+        by_channel = np.argsort(channels, kind="stable")
+        steps, channels = steps[by_channel], channels[by_channel]
+        starts = np.flatnonzero(np.append(True, (np.diff(channels) > 0) | (np.diff(steps) > _SPECK_GAP)))
+        counts = np.diff(starts, append=len(steps))
+        is_speck = np.maximum.reduceat(steps, starts) - steps[starts] < _SPECK
+        for power in self.powers:
+            excess = np.abs(power.values[steps, channels] - power.level[channels]) * power.gain[channels]
+            is_speck &= np.maximum.reduceat(excess, starts) < _SPECK_PEAK
+            is_speck &= np.add.reduceat(excess, starts) < _SPECK_SUM * np.sqrt(counts)
+        specks = np.s_[:, *(index[is_speck.repeat(counts)] for index in (steps, channels))]
+        mask[specks] = self.missing[specks]
 
     def spare_dispersed(self, mask: np.ndarray, freqs: np.ndarray) -> None:
         """Clear `mask` along bright pulses, which a method takes for spikes or blocks if they are thin or saturated."""

@@ -120,7 +120,7 @@ def burst_to_noise(path):
 
 def test_the_real_frb_121102_keeps_its_signal_to_noise(shared_data, tmp_path):
     path = shared_data / "pulsar/tcand_2_dm_565.30000_snr_11.92560.fil"
-    summary = rfijax.flag_file(path, method=Threshold(), sensitivity=1e-3, output=tmp_path)
+    summary = rfijax.flag_file(path, output=tmp_path)
     with h5py.File(summary.output) as file:
         assert file["mask"][:, -11:].all()  # they are blank
     assert burst_to_noise(rfijax.apply(path, mask=tmp_path, output=tmp_path)) > 0.98 * burst_to_noise(path) > 10

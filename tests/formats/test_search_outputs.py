@@ -14,7 +14,6 @@ from rfijax.formats import open_observation
 from rfijax.formats.observation import Applying
 from rfijax.formats.pulsar import rfifind, search
 from rfijax.formats.pulsar.packing import BITS
-from tests.formats.samples import Threshold
 
 
 def applied(path, mask, name="copy", **options):

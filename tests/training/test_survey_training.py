@@ -24,9 +24,9 @@ def test_interference_that_holds_its_phase_does_more_harm():
 
 
 def test_training_learns_and_gives_a_surveyor(tmp_path, monkeypatch):
-    example = survey_examples.example(np.random.default_rng(3), SHAPE)
+    examples = (survey_examples.example(np.random.default_rng(seed), SHAPE) for seed in range(100))
+    example = next(example for example in examples if 0.1 < (example.harm > 3).mean() < 0.5)
     assert all(np.isfinite(array).all() for array in jax.tree.leaves(example))
-    assert (example.harm > 1).any()
     monkeypatch.setattr(survey_examples, "SHAPES", (SHAPE,))
     monkeypatch.setattr(survey_examples, "round_of", lambda seed, index: [example])
     settings = {"num_steps": 60, "eval_examples": 1, "eval_every": 60, "log_every": 10, "tensorboard": False}

@@ -251,4 +251,6 @@ def test_the_report_says_what_is_left(windows):
 def test_the_report_names_what_the_flagger_kept():
     report = Tally(made_up((1, 1, 2, 8))).report(kept=[Kept("line", (1.42e9, 1.421e9), None)])
     assert "kept as sky: line, 1420 to 1421 MHz" in str(report)
-    assert json.loads(report.as_json())["kept"] == [{"kind": "line", "hertz": [1.42e9, 1.421e9], "seconds": None}]
+    assert json.loads(report.as_json())["kept"] == [
+        {"kind": "line", "hertz": [1.42e9, 1.421e9], "seconds": None, "channels": None, "steps": None}
+    ]

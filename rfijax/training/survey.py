@@ -27,8 +27,9 @@ NAME = "survey"
 _STEPS_A_ROUND = 8  # so each scan is seen about that often, and simulating takes a third of the time
 _WINDOW = 300  # rounds that a step draws from; a round takes 5 MB
 _AHEAD = 8  # rounds that are simulated before they are needed
+_CLEAN_WEIGHT = 1.7  # clean data has other uses than this image, and the harm's estimate errs on the high side
 _LINE_WEIGHT = 7.0  # how much more a bright line's sample is worth than a clean one
-_LINE_LOSS = 0.5  # the weight of naming the lines, beside that of deciding the samples
+_LINE_LOSS = 0.8  # the weight of naming the lines, beside that of deciding the samples
 _CLEAN_HARM, _PLAIN_HARM = 0.3, 3.0  # samples between these count in no score
 
 
@@ -110,9 +111,9 @@ def _loss(model: Survey, variables: Variables, example: Example) -> tuple[jax.Ar
     odds, line_odds = result
     known = harm != UNKNOWN
     worth = 1 + _LINE_WEIGHT * jnp.minimum(line_sigmas, 1)[:, :, None]
-    if_flagged = known * jnp.maximum(1 - harm, 0) * worth
+    if_flagged = known * _CLEAN_WEIGHT * jnp.maximum(1 - harm, 0) * worth
     # The harm has no limit. Counted in full, the mere chance of a bright sample would flag everything.
-    if_kept = jnp.minimum(harm - 1, 2 + 0.7 * jnp.log(jnp.maximum(harm, 1))).clip(0)
+    if_kept = jnp.minimum(harm - 1, 2 + 2 * jnp.log(jnp.maximum(harm, 1))).clip(0)
     samples = (if_flagged + if_kept) * jax.nn.softplus(odds) - if_kept * odds
     lines = (is_line != UNKNOWN) * (1 + is_line) * optax.sigmoid_binary_cross_entropy(line_odds, is_line.clip(0))
     return samples.sum() / jnp.maximum(known.sum(), 1) + _LINE_LOSS * lines.mean(), odds[0]

@@ -53,9 +53,22 @@ def random_transmitters(setup: Setup, rng: Random) -> list[Emitter]:
         speed = FIXED if chance(rng, 0.5) else log_uniform(rng, NAVIGATION / 3, 10 * NAVIGATION)
         speed = LOW_ORBIT * rng.random() if chance(rng, 0.07) else speed
         emitters.append(transmitter(setup, rng, sigmas, speed))
+    if chance(rng, 0.85 if is_faint else 0.1):
+        emitters += [_reflection(setup, rng) for _ in range(rng.integers(1, 4))]
     if chance(rng, 0.1):
         emitters += [_birdie(setup, rng, log_uniform(rng, weakest, strongest)) for _ in range(rng.integers(1, 5))]
     return emitters
+
+
+def _reflection(setup: Setup, rng: Random) -> Emitter:
+    """A distant broadcast that an aircraft or a meteor's trail reflects for a while: wide, and below the noise."""
+    width = setup.channels * rng.uniform(0.05, 0.45)
+    spectrum = flat_top((np.arange(setup.channels) - rng.uniform(0, setup.channels)) / width, log_uniform(rng, 8, 60))
+    duration = max(setup.steps * rng.uniform(0.04, 0.45), 1)
+    passing = gaussian((np.arange(setup.steps)[:, None] - rng.uniform(0, setup.steps)) / duration)
+    in_time = _interval(rng, setup.steps, duration) if chance(rng, 0.65) else passing
+    speed = sometimes(rng, 0.7, NAVIGATION / 3, 10 * NAVIGATION)
+    return transmitter(setup, rng, log_uniform(rng, 0.25, 1.5) * in_time * spectrum, speed)
 
 
 def _birdie(setup: Setup, rng: Random, sigmas: float) -> Emitter:

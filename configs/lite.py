@@ -1,6 +1,6 @@
 """python -m rfijax.train --config=configs/lite.py
 
-The default flagger, from a clean start. docs/lite.md says how the shipped weights' training differed.
+The default flagger, as shipped. docs/lite.md says what it scores.
 """
 
 from ml_collections import ConfigDict
@@ -13,11 +13,11 @@ def get_config() -> ConfigDict:
     config.model = config.scaling = "lite"
     config.dataset = "scenes"
     config.stream = True
-    config.num_steps = 120_000
+    config.num_steps = 56_000
     config.optimizer = "muon"
     config.learning_rate = 2e-3
     config.clip_norm = 1.0
-    config.easy_loss = 0.12  # or a few crowded or ambiguous scenes drown what the many others teach
+    config.easy_loss = 0.05  # or a few crowded or ambiguous scenes drown what the many others teach
     config.schedule = "cosine"
     config.warmup = 0.01
     config.eval_examples = 200

@@ -8,9 +8,8 @@ import pytest
 import rfijax
 from bench import scenes
 from rfijax.methods import lite, methods
-from rfijax.methods.context import BARE, Context
-from rfijax.methods.hinting import hinted
 from rfijax.models import saved
+from rfijax.models.lite import inputs, spikes
 from rfijax.training.metrics import count
 
 SHAPE = (250, 120)  # one shape where possible, to share compiled programs
@@ -141,71 +140,10 @@ def test_the_fast_network_flags_as_the_plain_one():
     assert count(fast, truth > 0).f1 == pytest.approx(count(slow, truth > 0).f1, abs=0.002)
 
 
-def bell(x):
-    return np.exp(-0.5 * x**2)
-
-
-def flagged_share(signal, seed=7, **options):
-    """Of `signal`, in a dish's data."""
-    signal = np.broadcast_to(signal, SHAPE)
-    return np.abs(signal)[rfijax.flag(dish(seed, signal), **options)].sum() / np.abs(signal).sum()
-
-
-T, F = np.ogrid[: SHAPE[0], : SHAPE[1]]
-HYDROXYL = 1665.4e6 + 2e3 * (F[0] - 60)
-SKY = {
-    "lines": (300 * bell((F - 50) / 0.5), {"freqs": HYDROXYL}),
-    "pulses": (10 * bell((T - 120 + 8 * (F - 60)) / 4), {"freqs": FREQS, "times": 1e-3 * T[:, 0]}),
-    "bursts": (40 * bell((T - 120) / 3) * bell((F - 50) / 15), {}),
-    "transits": (40 * bell((T - 120) / 1.5), {}),
-}
-
-
-@pytest.mark.parametrize("kind", SKY)
-def test_sky_is_kept_if_its_kind_is_and_flagged_if_none_is(kind):
-    signal, options = SKY[kind]
-    assert flagged_share(signal, keep=kind, **options) < 0.03
-    assert flagged_share(signal, keep=(), **options) > 0.8
-
-
-def test_a_line_that_transits_a_protected_range_is_kept():
-    line = 50 * bell((T - 120) / 12) * bell((F - 50) / 1.5)
-    assert flagged_share(line, freqs=FREQS, protect=[(FREQS[35], FREQS[65])]) < 0.03
-    assert flagged_share(line, freqs=FREQS) > 0.9
-
-
-def test_a_narrow_line_far_from_any_rest_frequency_is_a_carrier():
-    assert flagged_share(SKY["lines"][0], freqs=HYDROXYL + 20e6) > 0.99
-
-
-@pytest.mark.parametrize(("step", "width"), [(120, 25), (0, 8)])
-def test_a_soft_bright_band_is_flagged_even_where_the_edge_cuts_it(step, width):
-    assert flagged_share(100 * bell((T - step) / width) * bell((F - 50) / 3), freqs=FREQS) > 0.95
-
-
-def test_bright_samples_are_flagged_although_they_stand_alone():
-    spikes = np.random.default_rng(0).random(SHAPE) < 2e-3
-    assert rfijax.flag(dish(8, 15 * spikes))[spikes].all()
-
-
-def test_a_drop_in_power_is_flagged_and_a_bright_source_is_not():
-    rng = np.random.default_rng(0)
-    dropped = np.zeros(SHAPE, bool)
-    dropped[100, 30:70] = dropped[180, 90:110] = True
-    source = 300 * np.exp(1j * F / 50 - ((F - 60) / 62) ** 8)
-    data = source * np.where(dropped, 0.9, 1) + rng.normal(size=SHAPE) + 1j * rng.normal(size=SHAPE)
-    mask = rfijax.flag(data, keep="lines")
-    assert mask[dropped].mean() > 0.95
-    assert mask[~dropped].mean() < 2e-3
-
-
-def test_hints_are_zero_for_a_bare_array_and_finite_for_any_axes():
-    assert not hinted(BARE, 5).any()
-    odd = Context(freqs=np.array([0, np.nan, -1e9, 1e9, 1e9]), times=np.zeros(3), rest_freqs=(1e9,))
-    assert np.isfinite(hinted(odd, 5)).all()
-
-
-def test_a_line_is_expected_near_the_files_rest_frequency_only_if_lines_are_kept():
-    context = Context(freqs=5e9 + 1e6 * np.arange(-20, 21), rest_freqs=(5e9,))
-    assert np.flatnonzero(hinted(context, 41)[0]).tolist() == list(range(15, 26))
-    assert not hinted(dataclasses.replace(context, keep=frozenset()), 41)[0].any()
+def test_a_bright_sample_alone_is_flagged_but_a_thin_track_is_left_to_the_network():
+    residual = np.zeros((16, 16), "f4")
+    residual[3, 3], residual[3, 12], residual[0, 15] = 15, 8, 40
+    residual[np.arange(8, 14), np.arange(2, 8)] = 50
+    patches = np.zeros((1, 4, 4, inputs.DEPTH), "f4")
+    patches[0, ..., 16:32] = inputs.squash(residual).reshape(4, 4, 4, 4).swapaxes(1, 2).reshape(4, 4, 16)
+    assert np.argwhere(spikes.log_odds(patches)[0] > 0).tolist() == [[0, 15], [3, 3]]

@@ -5,13 +5,11 @@ holds the inputs, and what that release gave: scores, masks, and the losses when
 folder's name was cut from Orbax's commit notes. formats/test_flagversions.py restores a flag backup of that release.
 """
 
-import contextlib
 import json
 import shutil
 import tarfile
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 
@@ -19,11 +17,8 @@ import rfijax
 from rfijax.datasets.dataset import Example
 from rfijax.formats import open_mask, open_observation
 from rfijax.methods.methods import resolve
-from rfijax.models import registry, saved
 from rfijax.models.lite import spikes
 from rfijax.training import config, trainer
-from rfijax.training.engine import Engine
-from rfijax.training.workdir import Checkpoints
 
 RUN = {"model_settings": {"width": 2}, "optimizer": "adam", "learning_rate": 0.01, "log_every": 1, "eval_every": 3}
 
@@ -101,20 +96,3 @@ def test_a_damaged_or_newer_run_gets_one_line(pattern, content, words, run, reco
     with pytest.raises(rfijax.RfijaxError, match=words) as caught:
         resume(run, recorded)
     assert "\n" not in str(caught.value)
-
-
-def test_a_lite_checkpoint_gains_the_new_layers_and_nothing_else(tmp_path):
-    """fixtures/lite_run_v1.tar.xz is a run of 3 steps of Muon, by the last release whose `lite` took no hints."""
-    with tarfile.open(Path(__file__).parent / "fixtures" / "lite_run_v1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    settings = config.load("lite", {"model_settings.width": 2})
-    like = Engine(settings, registry.build("lite", {"width": 2}, np.float32), None).abstract_state()
-    with contextlib.closing(Checkpoints(tmp_path / "run")) as checkpoints:
-        arrays, history = checkpoints.restore({"state": like, "best": like.variables})
-    assert jax.tree.map(np.shape, arrays["state"]) == jax.tree.map(lambda leaf: leaf.shape, like)
-    assert arrays["state"].step == history["train"][-1]["step"] == 3
-    jax.tree.map(np.testing.assert_array_equal, arrays["best"], saved.load(tmp_path / "run").arrays)
-    moments = {jax.tree_util.keystr(path): x for path, x in jax.tree.leaves_with_path(arrays["state"].opt_state)}
-    assert not any(x.any() for path, x in moments.items() if "hint" in path or "steer" in path)
-    grown = [x for path, x in moments.items() if "['pixels']['kernel']" in path]
-    assert grown and all(x[0, 0, :48].any() and not x[0, 0, 48:].any() for x in grown)

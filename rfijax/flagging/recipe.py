@@ -115,9 +115,9 @@ class Recipe:
     ) -> np.ndarray:
         """The block's mask. It is `prepared`'s own, so this is called only once."""
         block, data, missing, context, mask = prepared
+        context = dataclasses.replace(context, findings=findings)
         protected = self.protection.touched(context.freqs)
         gated = protected.channels if protected.ranges else np.zeros(data.shape[3], bool)
-        context = dataclasses.replace(context, findings=findings, protected=gated)
         found = self._detections(data, missing, context)
         if surveyor is not None and findings is not None:
             if "lines" in context.keep:

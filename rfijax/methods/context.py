@@ -38,7 +38,6 @@ class Context:
     rest_freqs: tuple[float, ...] = ()  # Hz: the rest frequencies that the file itself names
     lengths: np.ndarray | None = None  # [batch], the baselines' lengths in metres
     findings: Findings | None = None
-    protected: np.ndarray | None = None  # bool [freq], with frequency ascending: the channels of protected ranges
 
     @property
     def descends(self) -> bool:

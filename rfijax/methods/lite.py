@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rfijax.methods import batching, builtin, tiling
 from rfijax.methods.context import BARE, Context
-from rfijax.methods.hinting import hinted, widened
 from rfijax.methods.method import MISSING_SCORE, log_odds_threshold
 from rfijax.models.layers import Variables
+from rfijax.models.lite import spikes
 from rfijax.models.lite.inputs import BLOCK, PATCH, inputs
 from rfijax.models.network import Network
 
@@ -37,42 +38,34 @@ class LiteMethod:
         if _too_small(data):
             odds = np.where(self.detect(data, missing, 1.0), np.float32(1), np.float32(-1))
         else:
-            odds = self._either_sign(data, missing, context, None)
+            odds = self._either_sign(data, missing, None)
         return np.where(missing, np.float32(MISSING_SCORE), odds)
 
     def detect(self, data: np.ndarray, missing: np.ndarray, sensitivity: float, context: Context = BARE) -> np.ndarray:
         if _too_small(data):
             return builtin.METHODS["sumthreshold"].detect(data, missing, sensitivity)
-        return self._either_sign(data, missing, context, np.float32(log_odds_threshold(sensitivity)))
+        return self._either_sign(data, missing, np.float32(log_odds_threshold(sensitivity)))
 
-    def _either_sign(
-        self, data: np.ndarray, missing: np.ndarray, context: Context, threshold: np.float32 | None
-    ) -> np.ndarray:
+    def _either_sign(self, data: np.ndarray, missing: np.ndarray, threshold: np.float32 | None) -> np.ndarray:
         """The network sees the polarisations' sum, in which a negative Stokes Q cancels I. So a baseline with signed
         products gets a second pass, with those negated."""
-        hints = hinted(context, data.shape[3])
-        result = self._map(data, missing, hints, threshold)
+        result = self._map(data, missing, threshold)
         if data.shape[1] > 1 and not np.iscomplexobj(data):
             signed = ((data < 0) & ~missing).any((2, 3), keepdims=True)
             signed[:, :1] &= ~signed.all(1, keepdims=True)
             again = signed.any((1, 2, 3))
             if again.any():
                 negated = np.where(signed[again], -data[again], data[again])
-                result[again] = np.maximum(result[again], self._map(negated, missing[again], hints, threshold))
+                result[again] = np.maximum(result[again], self._map(negated, missing[again], threshold))
         return result
 
-    def _map(
-        self, data: np.ndarray, missing: np.ndarray, hints: np.ndarray, threshold: np.float32 | None
-    ) -> np.ndarray:
+    def _map(self, data: np.ndarray, missing: np.ndarray, threshold: np.float32 | None) -> np.ndarray:
         """[batch, 1, time, freq]: the log odds, or where they exceed `threshold`."""
         dtype = np.float32 if threshold is None else bool
 
         def run(data: np.ndarray, missing: np.ndarray, device: jax.Device) -> Any:
+            variables, arrays = self.variables[device], jax.device_put((data, missing), device)
             shape = data.shape[2], data.shape[3]
-            variables, arrays = (
-                self.variables[device],
-                jax.device_put((data, missing, widened(hints, shape[1])), device),
-            )
             if shape[0] * shape[1] <= TILE_SAMPLES:
                 return _whole(self.network, *arrays, variables, threshold)
             patches, result = _inputs(*arrays), np.empty((len(data), 1, *shape), dtype)
@@ -96,13 +89,12 @@ def _too_small(data: np.ndarray) -> bool:
     return channels < _LEAST_CHANNELS or times * channels < _LEAST_SAMPLES
 
 
-_each_inputs = jax.vmap(inputs, (0, 0, None))
-_inputs = jax.jit(_each_inputs)
+_inputs = jax.jit(jax.vmap(inputs))
 
 
 def _decide(network: Network, variables: Variables, patches: jax.Array, threshold: jax.Array | None) -> jax.Array:
     logits: Any = network.apply(variables, patches)
-    odds = logits[:, None, ..., 1]
+    odds = jnp.maximum(logits[..., 1], spikes.log_odds(patches))[:, None]
     return odds if threshold is None else odds > threshold
 
 
@@ -111,12 +103,7 @@ _decided = jax.jit(_decide, static_argnums=0)
 
 @functools.partial(batching.jit, static_argnums=(0,))
 def _whole(
-    network: Network,
-    data: jax.Array,
-    missing: jax.Array,
-    hints: jax.Array,
-    variables: Variables,
-    threshold: jax.Array | None,
+    network: Network, data: jax.Array, missing: jax.Array, variables: Variables, threshold: jax.Array | None
 ) -> jax.Array:
     # With no inner `jit` between them, XLA skips packing the inputs into the array that training stores.
-    return _decide(network, variables, _each_inputs(data, missing, hints), threshold)
+    return _decide(network, variables, jax.vmap(inputs)(data, missing), threshold)

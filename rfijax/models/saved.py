@@ -10,16 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from rfijax.errors import RfijaxError, UsageError
-from rfijax.models import registry
-from rfijax.models.lite import inputs, migration
+from rfijax.errors import RfijaxError
 
 FILE_NAME = "model.npz"
-FORMAT_VERSION = 2  # differs from 1 only in lite's layers
+FORMAT_VERSION = 1
 
 _HEADER = "rfijax.json"
 _DAMAGE = (EOFError, KeyError, RuntimeError, TypeError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
@@ -71,15 +68,8 @@ def load(path: str | os.PathLike[str]) -> SavedModel:
                     f"({FORMAT_VERSION}); upgrade rfijax"
                 )
             arrays = unflatten_dict({key: np.asarray(archive[key]) for key in archive if key != _HEADER}, sep="/")
-        if (header["format"], header["name"]) == (1, "lite"):
-            arrays = migration.upgraded(arrays, _lite_layout(header["settings"]))
         return SavedModel(str(header["name"]), dict(header["settings"]), str(header["scaling"]), arrays)
     except OSError as error:
         raise RfijaxError(f"{file}: cannot read the model: {error.strerror or error}") from error
-    except (*_DAMAGE, UsageError, MemoryError) as error:  # NumPy allocates whatever an array's header claims
+    except (*_DAMAGE, MemoryError) as error:  # NumPy allocates whatever an array's header claims
         raise RfijaxError(f"{file}: not an rfijax model, or a damaged one") from error
-
-
-def _lite_layout(settings: Mapping[str, Any]) -> Any:
-    sample = jax.ShapeDtypeStruct((1, 4, 4, inputs.DEPTH), np.float32)
-    return jax.eval_shape(registry.build("lite", settings, np.float32).init, jax.random.key(0), sample)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,12 +11,10 @@ import numpy as np
 from rfijax.classical.precision import single_precision
 from rfijax.datasets.dataset import Example, Source
 from rfijax.errors import UsageError
-from rfijax.methods.context import Context
 from rfijax.methods.method import Method, ScoringMethod
 from rfijax.methods.methods import MethodLike, resolve
 from rfijax.report.progress import Reporter
 from rfijax.training import ranking
-from rfijax.training.baselines import Baseline, as_baseline
 from rfijax.training.metrics import Counts, count
 
 # The curve of a method that gives no scores goes through its masks at these sensitivities.
@@ -71,14 +68,14 @@ class _Tally:
         self._histogram = ranking.Histogram()
         self._counts = dict.fromkeys(SWEEP if curves and not self._ranks else [1.0], Counts())
 
-    def add(self, data: np.ndarray, missing: np.ndarray, truth: np.ndarray, context: Context) -> None:
+    def add(self, data: np.ndarray, missing: np.ndarray, truth: np.ndarray) -> None:
         if self._ranks and isinstance(self._method, ScoringMethod):
-            scores = np.asarray(self._method.score(data, missing, context))
+            scores = np.asarray(self._method.score(data, missing))
             self._histogram.add(scores[~missing], truth[~missing])
             self._counts[1.0] += count(scores > 0, truth, missing)
             return
         for sensitivity in self._counts:
-            mask = np.broadcast_to(self._method.detect(data, missing, sensitivity, context), data.shape)
+            mask = np.asarray(self._method.detect(data, missing, sensitivity))
             self._counts[sensitivity] += count(mask, truth, missing)
 
     def result(self) -> Evaluation:
@@ -102,11 +99,10 @@ def _labelled(methods: Iterable[MethodLike] | Mapping[str, MethodLike]) -> dict[
     return labelled
 
 
-def _batches(examples: Iterable[Example | Baseline]) -> Iterator[Baseline]:
-    """Runs of examples of one shape, type and context, stacked as [batch, pol, time, freq]."""
-    runs = itertools.groupby(map(as_baseline, examples), lambda one: (one.data.shape, one.data.dtype, one.context))
-    for (shape, _, context), run in runs:
-        size = max(_BATCH_SAMPLES // math.prod(shape), 1)
-        while batch := [one[:3] for one in itertools.islice(run, size)]:
-            data, missing, truth = (np.stack(arrays) for arrays in zip(*batch, strict=True))
-            yield Baseline(single_precision(data), missing.astype(bool), truth.astype(bool), context)
+def _batches(examples: Iterable[Example]) -> Iterator[Example]:
+    """Runs of examples of one shape and type, stacked as [batch, 1, time, freq]."""
+    for (shape, _), run in itertools.groupby(examples, lambda example: (example.data.shape, example.data.dtype)):
+        size = max(_BATCH_SAMPLES // (shape[0] * shape[1]), 1)
+        while batch := list(itertools.islice(run, size)):
+            data, missing, truth = (np.stack(arrays)[:, None] for arrays in zip(*batch, strict=True))
+            yield Example(single_precision(data), missing.astype(bool), truth.astype(bool))

@@ -6,10 +6,12 @@ import math
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 
+from rfijax.datasets import loading
+from rfijax.datasets.dataset import Example
 from rfijax.datasets.files import Files
 from rfijax.datasets.paths import Paths, find_observations
 from rfijax.errors import RfijaxError, UsageError
@@ -20,7 +22,6 @@ from rfijax.models import saved, scaling
 from rfijax.report.progress import Reporter
 from rfijax.training import config as configuration
 from rfijax.training import trainer
-from rfijax.training.baselines import Baselines
 from rfijax.training.evaluation import evaluate
 
 if TYPE_CHECKING:
@@ -132,11 +133,12 @@ def _fit_to_files(config: "ConfigDict", files: list[Path], labels: str | None, m
     }
 
 
-def _examples(config: "ConfigDict") -> dict[str, list[Any]]:
+def _examples(config: "ConfigDict") -> dict[str, list[Example]]:
     """The data set's splits. They are small and used once, so no prepared copy is left in the cache."""
-    splits: dict[str, list[Any]] = {}
-    for split, examples in Baselines(**config.dataset_options).splits().items():
-        splits[split] = list(examples)
+    splits = {}
+    for split, examples in loading.in_memory(config.dataset, **config.dataset_options).items():
+        # A tile that is flagged all over tells of a bad antenna or scan, which the network cannot see.
+        splits[split] = [example for example in examples if not (example.truth | example.missing).all()]
         if not splits[split]:
             raise RfijaxError(f"too little unflagged data to fine-tune: none is left for the {split} split")
         if split == "train" and not any(example.truth.any() for example in splits[split]):

@@ -5,21 +5,16 @@ import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import jax
 import numpy as np
 
-from rfijax.classical.precision import single_precision
 from rfijax.datasets.dataset import Example, Source
 from rfijax.errors import RfijaxError, UsageError
-from rfijax.methods.hinting import hinted, widened
 from rfijax.models import scaling
-from rfijax.models.lite.inputs import inputs
-from rfijax.training.baselines import Baseline, as_baseline
 from rfijax.training.steps import IGNORED
 
-_inputs = jax.jit(inputs)
 _scale = jax.jit(scaling.scale, static_argnums=2)
 
 
@@ -60,10 +55,12 @@ def prepare(examples: Iterable[Example], kind: str, *, pointwise: bool, scratch:
     """Scale each waterfall as flagging will. The arrays map nameless files in `scratch`, so they may exceed memory."""
     shapes = set()
     with tempfile.TemporaryFile(dir=scratch) as feature_file, tempfile.TemporaryFile(dir=scratch) as label_file:
-        for baseline in map(as_baseline, examples):
-            if baseline.missing.all():
+        for data, missing, truth in examples:
+            if missing.all():
                 continue
-            features, missing, truth = _scaled(baseline, kind)
+            ends = [(0, -size % scaling.multiple(kind)) for size in data.shape]
+            data, missing, truth = np.pad(data, ends), np.pad(missing, ends, constant_values=True), np.pad(truth, ends)
+            features = np.asarray(_scale(data, missing, kind))
             labels = np.where(missing, IGNORED, truth).astype(np.uint8)
             if pointwise:
                 features, labels = features[~missing], labels[~missing]
@@ -76,18 +73,6 @@ def prepare(examples: Iterable[Example], kind: str, *, pointwise: bool, scratch:
             raise UsageError(f"the waterfalls of a split must have one shape, not {sorted(shapes)}")
         item_shape = features.shape[1:] if pointwise else features.shape
         return Items(_mapped(feature_file, np.float32, item_shape), _mapped(label_file, np.uint8, *shapes))
-
-
-def _scaled(baseline: Baseline, kind: str) -> tuple[np.ndarray, Any, Any]:
-    """The features, and what is missing and what is interference [time, freq], padded as `kind` needs."""
-    data, missing, truth, context = baseline
-    ends = [(0, 0), *((0, -size % scaling.multiple(kind)) for size in data.shape[1:])]
-    padded, missing, truth = np.pad(data, ends), np.pad(missing, ends, constant_values=True), np.pad(truth, ends)
-    if kind == "lite":
-        features = _inputs(single_precision(padded), missing, widened(hinted(context, data.shape[2]), padded.shape[2]))
-    else:
-        features = _scale(padded[0], missing[0], kind)
-    return np.asarray(features), missing.all(0), truth.any(0)
 
 
 def _mapped(file: IO[bytes], dtype: type, item_shape: tuple[int, ...]) -> np.ndarray:

@@ -12,10 +12,9 @@ import optax
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-# The values of a label. SKY is clean, and holds what is to be kept. STRONG is RFI that would do much harm if left.
-# SMALL is plain RFI of so few samples that it would hardly count otherwise.
-CLEAN, RFI, IGNORED, SKY, STRONG, SMALL = range(6)
-_WEIGHTS = {IGNORED: 0.0, SKY: 4.0, STRONG: 2.5, SMALL: 8.0}  # in the loss; the others count once
+# The values of a label. SKY is clean, and holds a line or a pulse; STRONG is RFI that would do much harm if left.
+CLEAN, RFI, IGNORED, SKY, STRONG = range(5)
+_EXTRA_WEIGHT = 2.5  # of SKY and STRONG
 
 Batch = tuple[jax.Array, jax.Array]  # features [batch, ..., channel] and labels [batch, ...]
 Variables = dict[str, Any]  # "params" and, with batch norm, "batch_stats"
@@ -74,11 +73,9 @@ def initial_state(
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    """Each sample's two-class cross-entropy, in float32. It is weighted by the label, and 0 where IGNORED."""
+    """Each sample's two-class cross-entropy, in float32. It is 0 where IGNORED, and counts more on SKY and STRONG."""
     losses = optax.sigmoid_binary_cross_entropy(_log_odds(logits), _is_rfi(labels).astype(jnp.float32))
-    for label, weight in _WEIGHTS.items():
-        losses = jnp.where(labels == label, weight * losses, losses)
-    return losses
+    return jnp.where(labels == IGNORED, 0, jnp.where(labels >= SKY, _EXTRA_WEIGHT * losses, losses))
 
 
 def train_step(
@@ -152,7 +149,7 @@ def all_finite(tree: Any) -> jax.Array:
 
 
 def _is_rfi(labels: jax.Array) -> jax.Array:
-    return (labels == RFI) | (labels >= STRONG)
+    return (labels == RFI) | (labels == STRONG)
 
 
 def _log_odds(logits: jax.Array) -> jax.Array:

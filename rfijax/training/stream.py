@@ -9,13 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rfijax.models.lite import hints
 from rfijax.models.lite.inputs import DEPTH, PATCH, inputs
 from rfijax.simulate.scenes import scene
-from rfijax.simulate.scenes.dice import blurred
 from rfijax.training import devices
 from rfijax.training.items import Items
-from rfijax.training.steps import CLEAN, IGNORED, RFI, SKY, SMALL, STRONG, Batch
+from rfijax.training.steps import CLEAN, IGNORED, RFI, SKY, STRONG, Batch
 
 Shape = tuple[int, int]
 
@@ -33,9 +31,8 @@ class Kind(NamedTuple):
 # A step trains on a batch of each shape. The network must meet small images as they are, with their edges close by.
 GROUPS: dict[Shape, tuple[Kind, ...]] = {
     TILE: (
-        Kind((1, 256, 256), False, 5, 0.05),
-        Kind((1, 256, 256), True, 2, 0.05),
-        Kind((1, 32, 512), True, 4, 0.3),
+        Kind((1, 256, 256), False, 4, 0.05),
+        Kind((1, 256, 256), True, 3, 0.05),
         Kind((1, 128, 512), False, 2, 0.1),
         Kind((1, 512, 256), False, 1, 0.05),
         Kind((4, 64, 128), False, 4, 0.3),
@@ -46,12 +43,8 @@ GROUPS: dict[Shape, tuple[Kind, ...]] = {
     (16, 32): (Kind((4, 16, 32), True, 16, 0.7),),
     (96, 16): (Kind((1, 96, 16), False, 12, 0.7),),
 }
-_PLAIN_SIGMAS = 7.0  # interference that shows in one sample
-_SIGNAL_SIGMAS = 0.3
 _WINDOW = 24  # rounds that a batch draws from
 _ROUND_SERVES = 72  # examples of each shape, so that each is seen three to six times
-
-_inputs = jax.jit(inputs, compiler_options=scene.COMPILER_OPTIONS)
 
 
 def round_of(seed: int, index: int) -> list[Items]:
@@ -103,39 +96,28 @@ def _examples(kind: Kind, key: jax.Array, tile: Shape) -> Items:
     return Items(_retiled(features, (tile[0] // PATCH, tile[1] // PATCH)), _retiled(labels, tile))
 
 
+@functools.partial(jax.jit, static_argnums=0)
 def _example(kind: Kind, key: jax.Array, number: int) -> tuple[jax.Array, jax.Array]:
-    *observed, labels = _labelled(kind, key, number)
-    return _inputs(*observed), labels
-
-
-@functools.partial(jax.jit, static_argnums=0, compiler_options=scene.COMPILER_OPTIONS)
-def _labelled(kind: Kind, key: jax.Array, number: int) -> tuple[jax.Array, ...]:
-    """A scene's data, missing samples, hints and labels."""
     scene_key, shape_key = jax.random.split(jax.random.fold_in(key, number))
     size = jnp.array(kind.shape[1:])
     short, how_short, (pols, _) = jax.random.uniform(shape_key, (3, 2))
     shortened = size ** (how_short ** jnp.array([0.9, 0.5]))
     extent = jnp.where(short < kind.cut * jnp.array([1, 0.6]), shortened, size).astype(int)
-    observed = scene.scene(scene_key, kind.shape, extent, is_complex=kind.is_complex, hinted=True)
+    observed = scene.scene(scene_key, kind.shape, extent, is_complex=kind.is_complex)
     # One polarisation, or two, or all.
     missing = observed.missing | (jnp.arange(kind.shape[0]) >= 1 + (pols > 0.25) + 2 * (pols > 0.5))[:, None, None]
-    labels = jnp.where(missing.all(0), IGNORED, _labels(observed.interference, observed.signal))
-    return observed.data, missing, hints.planes(observed.hints, kind.shape[2]), labels.astype(jnp.uint8)
-
-
-def _labels(interference: jax.Array, signal: jax.Array) -> jax.Array:
-    """The labels [time, freq], from the strengths of the interference and of the sky that is kept."""
-    plain = (interference >= _PLAIN_SIGMAS).astype(jnp.float32)
-    neighbours = blurred(blurred(plain, 1, 0), 1, 1) - plain
-    rules = {
-        # Under a bright signal, slight interference does less harm than a hole would.
-        SKY: (signal >= _SIGNAL_SIGMAS) & (interference < jnp.clip(0.1 * signal, scene.CLEAN_SIGMAS, 3)),
-        SMALL: (plain > 0) & (neighbours <= 1),
-        STRONG: interference >= 10,
-        RFI: interference >= scene.RFI_SIGMAS,
-        IGNORED: interference >= scene.CLEAN_SIGMAS,
-    }
-    return jnp.select(list(rules.values()), list(rules), CLEAN)
+    labels = jnp.select(
+        [
+            missing.all(0),
+            observed.interference >= 10,
+            observed.interference >= scene.RFI_SIGMAS,
+            observed.interference >= scene.CLEAN_SIGMAS,
+            observed.signal >= 0.5,
+        ],
+        [IGNORED, STRONG, RFI, IGNORED, SKY],
+        CLEAN,
+    )
+    return inputs(observed.data, missing), labels.astype(jnp.uint8)
 
 
 def _retiled(images: np.ndarray, tile: tuple[int, ...]) -> np.ndarray:

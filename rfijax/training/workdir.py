@@ -5,19 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
 import orbax.checkpoint as ocp
 
 from rfijax.datasets.paths import RUN
 from rfijax.errors import RfijaxError, UsageError
 from rfijax.formats.durable import DRAFTS, staged
 from rfijax.models import saved
-from rfijax.models.lite import migration
-from rfijax.training import devices
 
 FORMAT_VERSION = 1
-CHECKPOINT_VERSION = 2  # differs from 1 only in lite's layers
 
 HISTORY = "history.json"
 RESULTS = "results.json"
@@ -41,7 +36,7 @@ def check(folder: Path, config: Mapping[str, Any]) -> None:
     run = _parsed(folder / RUN)
     if not isinstance(run, dict) or "rfijax_run" not in run:
         raise UsageError(f"{folder} holds something other than a training run; choose another --workdir")
-    _check_format(folder, run["rfijax_run"], FORMAT_VERSION)
+    _check_format(folder, run["rfijax_run"])
     run = read(folder / RUN, config=dict)
     if not (folder / saved.FILE_NAME).exists() and not any(p.name.isdigit() for p in folder.glob(f"{CHECKPOINTS}/*")):
         return
@@ -95,7 +90,7 @@ class Checkpoints:
         return self._manager.latest_step()
 
     def save(self, step: int, arrays: Any, history: Any) -> None:
-        record = ocp.args.JsonSave({"format": CHECKPOINT_VERSION, "history": json.loads(_text(history))})
+        record = ocp.args.JsonSave({"format": FORMAT_VERSION, "history": json.loads(_text(history))})
         self._manager.save(step, args=ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), record=record))
 
     def restore(self, like: Any) -> tuple[Any, Any]:
@@ -103,24 +98,15 @@ class Checkpoints:
         step = self.latest
         try:
             record = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
-            _check_format(self._folder, record["format"], CHECKPOINT_VERSION)
-            if record["format"] == 1 and migration.applies_to(like):
-                return self._upgraded(step, like), record["history"]
-            return self._arrays(step, like), record["history"]
+            _check_format(self._folder, record["format"])
+            arrays = self._manager.restore(step, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(like)))
+            return arrays["arrays"], record["history"]
         except RfijaxError:
             raise
         except Exception as error:  # Orbax reports some damage as a bare Exception.
             raise RfijaxError(
                 f"{self._folder / str(step)}: cannot read this checkpoint; delete it to go back to the one before"
             ) from error
-
-    def _arrays(self, step: int | None, like: Any) -> Any:
-        return self._manager.restore(step, args=ocp.args.Composite(arrays=ocp.args.StandardRestore(like)))["arrays"]
-
-    def _upgraded(self, step: int | None, like: Any) -> Any:
-        stored = ocp.StandardCheckpointer().metadata(self._folder.absolute() / str(step) / "arrays").item_metadata.tree
-        old = self._arrays(step, jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), stored))
-        return jax.tree.map(lambda array, leaf: devices.put(array, leaf.sharding), migration.upgraded(old, like), like)
 
 
 def _parsed(path: Path) -> Any:
@@ -130,9 +116,9 @@ def _parsed(path: Path) -> Any:
         raise RfijaxError(f"{path}: not valid JSON: {error}") from None
 
 
-def _check_format(path: Path, version: Any, newest: int) -> None:
-    if version not in range(1, newest + 1):
-        raise RfijaxError(f"{path} has format {version}, and this rfijax continues only formats up to {newest}")
+def _check_format(path: Path, version: Any) -> None:
+    if version != FORMAT_VERSION:
+        raise RfijaxError(f"{path} has format {version}, and this rfijax continues only format {FORMAT_VERSION}")
 
 
 def _text(record: Any) -> str:

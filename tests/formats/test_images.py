@@ -49,13 +49,6 @@ def test_callisto_channels_are_levelled_but_carriers_and_dead_lines_show(tmp_pat
     assert excess[20, 100:120].min() > 20
 
 
-def test_a_long_burst_leaves_no_trough_in_callistos_quiet_time(tmp_path):
-    image = 120 + 0.6 * np.random.default_rng(0).normal(size=(40, 1000))
-    image[10:25, 300:] += 40
-    data = only_block(write_callisto(tmp_path / "a.fit", np.rint(image).astype(np.uint8))).data[0, 0]
-    assert np.ptp(data[:300].mean(0)) < 0.4
-
-
 def test_m9703a_is_the_difference_of_its_phases(tmp_path):
     arrays = {"P/Phase0": IMAGE, "P/Phase1": IMAGE[::-1], "FREQUENCY": np.arange(20.0), "RFI/Phase0": IMAGE * 2.0}
     path = write_hdf5(tmp_path / "a.h5", arrays)

@@ -55,8 +55,8 @@ def test_pickled_arrays_are_refused(tmp_path):
 
 
 def test_newer_format(tmp_path):
-    np.savez(tmp_path / "model.npz", **{"rfijax.json": json.dumps({"format": 3})})
-    with pytest.raises(RfijaxError, match=r"format 3 is newer .* upgrade rfijax"):
+    np.savez(tmp_path / "model.npz", **{"rfijax.json": json.dumps({"format": 2})})
+    with pytest.raises(RfijaxError, match=r"format 2 is newer .* upgrade rfijax"):
         saved.load(tmp_path)
 
 

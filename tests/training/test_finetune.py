@@ -10,11 +10,8 @@ import rfijax
 from bench.files.search import write_psrfits
 from rfijax.cli.main import main
 from rfijax.methods import methods
-from rfijax.methods.hinting import hinted
 from rfijax.models import saved
-from rfijax.models.lite.inputs import inputs
-from rfijax.training import config, engine, items
-from rfijax.training.baselines import Baselines
+from rfijax.training import config, engine
 from rfijax.training.finetune import _fit_to_files, finetune
 from rfijax.training.metrics import Counts, count
 from tests.formats.samples import Threshold, grid_rows, snapshot, write_hdf5, write_ms
@@ -43,14 +40,14 @@ def in_folder(tmp_path, monkeypatch):
 
 
 def test_it_learns_a_telescopes_habits(tmp_path, capsys):
-    before = snapshot(tmp_path)
+    inputs = snapshot(tmp_path)
     assert main(["finetune", "a.npy", f"--steps={STEPS}", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["helped"] and result["after"]["f1"] > result["before"]["f1"] + 0.15
     assert result["tiles"] == {"train": 84, "validation": 18, "test": 18}
     options = json.loads((tmp_path / "runs/finetuned/run.json").read_text())["config"]["dataset_options"]
     assert (options["times"], options["channels"]) == (18, 64)
-    assert before.items() <= snapshot(tmp_path).items()
+    assert inputs.items() <= snapshot(tmp_path).items()
 
     data, labels = baselines(20, 1)
     before, after = (count(rfijax.flag(data, method=method), labels).f1 for method in ("lite", "runs/finetuned"))
@@ -71,21 +68,6 @@ def test_the_starting_weights_are_kept_if_nothing_beats_them(monkeypatch):
     assert "did not help" in str(result) and str(result).endswith("--method lite")
     start = saved.load(methods.model_path("lite"))
     jax.tree.map(np.testing.assert_array_equal, saved.load("run").arrays, start.arrays)
-
-
-def test_a_tile_has_the_polarisations_and_the_context_that_flagging_has(tmp_path):
-    digits = np.random.default_rng(0).integers(1, 120, (4, 128, 2, 16), np.uint8)
-    path = write_psrfits(tmp_path / "a.sf", digits, 8)
-    rfijax.flag_file(path, method=Threshold(), flag_impulses=True)
-    settings = config.load("finetune")
-    _fit_to_files(settings, [path], None, "")
-    tile = next(Baselines(**settings.dataset_options).splits()["train"])
-    assert tile.data.shape == tile.truth.shape == (2, 128, 16)
-    assert tile.context.keep == {"pulses"}
-    assert (np.diff(tile.context.freqs) > 0).all()
-
-    (features,), _ = items.prepare([tile], "lite", pointwise=False, scratch=tmp_path)
-    np.testing.assert_array_equal(features, jax.jit(inputs)(tile.data, tile.missing, hinted(tile.context, 16)))
 
 
 @pytest.mark.parametrize(("name", "labels"), [("a.sf", ".mask.h5"), ("gaps.ms", ".mask.h5"), ("flagged.ms", "flags")])

@@ -138,7 +138,7 @@ def test_a_folder_that_holds_something_else_is_left_alone(name, tmp_path):
     assert contents(tmp_path) == {tmp_path / name: b"{}"}
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 3}', "has format 3"), ("{", "delete it to go back")])
+@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "has format 2"), ("{", "delete it to go back")])
 def test_a_newer_or_damaged_checkpoint_is_refused(text, message, unbroken, tmp_path):
     folder = shutil.copytree(unbroken["lenet"], tmp_path / "run")
     (folder / "checkpoints/12/record/metadata").write_text(text)

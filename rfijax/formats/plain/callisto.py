@@ -21,8 +21,6 @@ from rfijax.formats.plain.images import write_blanked
 _MIN_LEVELLED = 16
 # A channel holds a steady carrier if it is this far above its neighbours, in digits (0.4 dB) and in typical offsets.
 _CARRIER_DIGITS, _CARRIER_OFFSETS, _NEIGHBOURS = 5.0, 8.0, 4
-_STRETCH = 64  # spectra. The noise is under one digit, and the mean of this many resolves a fraction of one.
-_QUIET = 10  # percent of the stretches. A burst or a storm may fill all the others.
 _MOST_MEBIBYTES = 1024
 
 
@@ -78,21 +76,15 @@ def level(digits: np.ndarray) -> np.ndarray:
     live = np.isfinite(values) & (np.ptp(values, 0, keepdims=True) != 0) & (np.ptp(values, 1, keepdims=True) != 0)
     channels = np.flatnonzero(live.any(1))
     if channels.size:
-        levels = np.array([_quiet_level(values[channel, live[channel]]) for channel in channels])
+        # Not the median: the noise is under one digit, so the level must resolve a fraction of one.
+        series = (values[channel, live[channel]] for channel in channels)
+        levels = np.array([x.clip(*np.percentile(x, (10, 90))).mean() for x in series])
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(levels, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
         offsets = levels - np.median(windows, 1)
         carriers = offsets > max(_CARRIER_DIGITS, _CARRIER_OFFSETS * np.median(np.abs(offsets)))
         values[channels] += (levels.mean() - levels + offsets * carriers)[:, None]
     values[~live] = np.nan
     return values
-
-
-def _quiet_level(series: np.ndarray) -> float:
-    """A channel's level while the Sun is quiet. Its mean would leave a trough beside a long burst."""
-    clipped = series.clip(*np.percentile(series, (2, 90)))
-    length = min(_STRETCH, len(series))
-    stretches = clipped[: len(series) - len(series) % length].reshape(-1, length)
-    return float(np.percentile(stretches.mean(1), _QUIET))
 
 
 def _is_zipped(path: Path) -> bool:

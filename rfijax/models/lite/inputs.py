@@ -1,38 +1,32 @@
 """Turns a baseline's polarisations into the network's input: one vector for each patch of 4 x 4 samples.
 
-A vector holds four planes of the patch's own samples, measures of each of its four channels, measures of each of its
-four time steps, and the hints. All but the first change only from one block of 16 samples to the next.
+A vector holds three planes of the patch's own samples, measures of each of its four channels, and measures of each of
+its four time steps. Those two change only from one block of 16 samples to the next.
 """
-
-import functools
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from rfijax.kernels.fusion import added, stored
-from rfijax.kernels.ranks import count, local_median, select
+from rfijax.kernels.ranks import count, local_median
 from rfijax.kernels.windows import pad_axis
 from rfijax.models.lite import spectrum
-from rfijax.models.lite.hints import COUNT as HINTS
-from rfijax.models.lite.levels import Levels, levels, quantile, sample_rows, shared, take_rows
+from rfijax.models.lite.levels import levels, quantile, sample_rows, shared, take_rows
 
 PATCH, BLOCK = 4, 16
-PIXEL_PLANES, COLUMN_MEASURES, ROW_MEASURES = 4, spectrum.MEASURES + 13, 4
-DEPTH = PATCH * (PATCH * PIXEL_PLANES + COLUMN_MEASURES + ROW_MEASURES) + HINTS
+PIXEL_PLANES, COLUMN_MEASURES, ROW_MEASURES = 3, spectrum.MEASURES + 7, 4
+DEPTH = PATCH * (PATCH * PIXEL_PLANES + COLUMN_MEASURES + ROW_MEASURES)
 
 _MISSING = -3.0  # in the third plane, lower than any sample's value
-_LONE = 0.5  # squashed: noise seldom stands further above its neighbours
 _CLIP = 4.0  # sigmas, in sums along a line
 
 
-def inputs(data: jax.Array, missing: jax.Array, hints: jax.Array | None = None) -> jax.Array:
+def inputs(data: jax.Array, missing: jax.Array) -> jax.Array:
     """float32 [time / 4, freq / 4, DEPTH] from real or complex [pol, time, freq], whose sizes divide by 16.
 
-    `hints` come from `hints.planes`, and are by default those of a bare array. The result does not depend on the
-    data's unit or on the values that are `missing`.
+    It does not depend on the data's unit or on the values that are `missing`.
     """
-    hints = jnp.zeros((HINTS, data.shape[-1]), jnp.float32) if hints is None else hints
     valid = ~missing
     data = jnp.where(valid, data, 0)
     is_complex = jnp.iscomplexobj(data)
@@ -72,53 +66,23 @@ def inputs(data: jax.Array, missing: jax.Array, hints: jax.Array | None = None) 
     kind = 2.0 * (~jnp.isnan(stats.level)).sum(0, keepdims=True) * (-1 if is_complex else 1)
     columns, rows = _line_sums(residual, surplus, present)
     steady = stored(squash(jnp.concatenate([steady, kind, 4 * jnp.log(misfit)[None]])))
-    samples, in_freq = count(present, 0), count(present, 1) > 0
-    flagged = 4 * (1 - samples[0] / jnp.maximum(count(in_freq)[0], 1))
-    wide = stored(jnp.stack([hints[0], *squash(_band_measures(stats, typical if is_complex else misfit, flagged))]))
-    steady, wide = (jnp.broadcast_to(x[:, None], (len(x), *columns.shape[1:])) for x in (steady, wide))
-    columns = jnp.concatenate([steady, squash(columns), wide])
+    columns = jnp.concatenate([jnp.broadcast_to(steady[:, None], (len(steady), *columns.shape[1:])), squash(columns)])
     # Only whole missing lines are marked. Shown an earlier flagger's scattered flags, the network would grow them.
-    residual = stored(squash(residual))
-    pixels = [squash(excess), residual, jnp.where((samples > 0) & in_freq, squash(surplus), _MISSING), _lone(residual)]
-    return _packed(pixels, stored(columns), squash(rows), hints)
+    in_time, in_freq = count(present, 0) > 0, count(present, 1) > 0
+    pixels = [squash(excess), squash(residual), jnp.where(in_time & in_freq, squash(surplus), _MISSING)]
+    return _packed(pixels, stored(columns), squash(rows))
 
 
-def unpacked(x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
-    """From [batch, time / 4, freq / 4, DEPTH]: its pixels, columns, rows and hints. The rows come once a block of
-    channels, and the columns and hints once a block of time."""
-    columns, rows, hints = PATCH**2 * PIXEL_PLANES, DEPTH - HINTS - PATCH * ROW_MEASURES, DEPTH - HINTS
-    step = BLOCK // PATCH
-    return x[..., :columns], x[:, ::step, :, columns:rows], x[:, :, ::step, rows:hints], x[:, ::step, :, hints:]
+def unpacked(x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """From [batch, time / 4, freq / 4, DEPTH]: its pixels, its columns once a block of time, and its rows likewise."""
+    first, second, step = PATCH**2 * PIXEL_PLANES, DEPTH - PATCH * ROW_MEASURES, BLOCK // PATCH
+    return x[..., :first], x[:, ::step, :, first:second], x[:, :, ::step, second:]
 
 
 def squash(x: jax.Array) -> jax.Array:
     """asinh(x / 2): linear within the noise, and logarithmic beyond."""
     size = jnp.minimum(jnp.abs(x), 1e9) / 2
     return jnp.copysign(jnp.log(size + jnp.sqrt(size * size + 1)), x)
-
-
-def _lone(residual: jax.Array) -> jax.Array:
-    """How far each sample's size stands above that of all its eight neighbours, or 0."""
-    times, channels = residual.shape
-    size = stored(jnp.pad(jnp.abs(residual), 1))
-    around = (size[i : i + times, j : j + channels] for i in range(3) for j in range(3) if (i, j) != (1, 1))
-    return jnp.maximum(jnp.abs(residual) - functools.reduce(jnp.maximum, around) - _LONE, 0)
-
-
-def _band_measures(stats: Levels, typical: jax.Array, flagged: jax.Array) -> jax.Array:
-    """[5, freq]: what shows a band too wide for its edges to be seen together, and the share already `flagged`.
-
-    They are the noise and the `typical` residual, each against the whole band's; that residual itself, which
-    a turning phase raises; and the level in the faintest polarisation, which for the sky is a cross hand.
-    """
-    live = ~jnp.isnan(stats.level)
-    seen = live.any(0)
-    noise = jnp.where(live, jnp.log(stats.sigma), 0).sum(0) / live.sum(0)
-    unrest = jnp.where(seen, jnp.log(typical), jnp.nan)
-    both = jnp.stack([noise, unrest])
-    against_band = both - select(both, jnp.floor(0.4 * count(seen)) * jnp.ones((2, 1)), 1)
-    faintest = jnp.where(live, jnp.abs(jnp.arcsinh(stats.level / stats.sigma)), jnp.inf).min(0)
-    return jnp.where(seen, jnp.stack([*2 * against_band, 2 * unrest, faintest, flagged]), 0)
 
 
 def _power(parts: list[tuple[jax.Array, jax.Array]]) -> jax.Array:
@@ -165,7 +129,7 @@ def _line_sums(residual: jax.Array, surplus: jax.Array, present: jax.Array) -> t
     return columns, significance(across, ((0, 1), (0, 5), (0, 17), (1, 5))).swapaxes(1, 2)
 
 
-def _packed(pixels: list[jax.Array], columns: jax.Array, rows: jax.Array, hints: jax.Array) -> jax.Array:
+def _packed(pixels: list[jax.Array], columns: jax.Array, rows: jax.Array) -> jax.Array:
     shape = pixels[0].shape[0] // PATCH, pixels[0].shape[1] // PATCH
     patches = [
         stored(plane).reshape(shape[0], PATCH, shape[1], PATCH).swapaxes(1, 2).reshape(*shape, -1) for plane in pixels
@@ -174,5 +138,4 @@ def _packed(pixels: list[jax.Array], columns: jax.Array, rows: jax.Array, hints:
         stored(columns.transpose(1, 2, 0).reshape(-1, shape[1], PATCH * len(columns))), BLOCK // PATCH, 0
     )
     rows = rows.reshape(len(rows), shape[0], PATCH, -1).transpose(1, 3, 2, 0).reshape(shape[0], -1, PATCH * len(rows))
-    hints = jnp.broadcast_to(hints[:, ::PATCH].T, (*shape, HINTS))
-    return jnp.concatenate([*patches, columns, jnp.repeat(rows, BLOCK // PATCH, 1), hints], -1)
+    return jnp.concatenate([*patches, columns, jnp.repeat(rows, BLOCK // PATCH, 1)], -1)

@@ -9,14 +9,12 @@ import jax.numpy as jnp
 from rfijax.kernels.fusion import added, stored
 from rfijax.models import ops, winograd
 from rfijax.models.layers import Variables, transform_kernels
-from rfijax.models.lite import inputs, spikes
+from rfijax.models.lite import inputs
 from rfijax.models.lite.inputs import BLOCK, PATCH, PIXEL_PLANES
 from rfijax.models.network import Network
 
 _EVIDENCE = 4  # learned measures of a channel, and of a time step
-_HINTED = 16  # learned features of the hints
 _CORRUPT = 15.0  # squashed: three million sigmas from the level, which no sky reaches
-_LONE_GAIN = 4.0  # lone samples are rare, so their weights would otherwise be the last to be learnt
 _REPEATS = BLOCK // PATCH  # patches along a line that share its measures
 
 
@@ -41,39 +39,30 @@ class Lite(Network):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
-        pixels, columns, rows, hints = inputs.unpacked(x.astype(self.dtype))
-        hints = nn.relu(_Mix(2 * _HINTED, gain=2.0, name="hints0")(hints))
-        hints = nn.relu(_Mix(_HINTED, gain=1.4, name="hints1")(hints))
-        columns, column_evidence = _Lines(self.width, name="columns")(columns, hints)
-        columns += _Mix(self.width, gain=0.0, name="hinted_patches")(hints)
+        pixels, columns, rows = inputs.unpacked(x.astype(self.dtype))
+        columns, column_evidence = _Lines(self.width, name="columns")(columns)
         rows, row_evidence = _Lines(self.width, name="rows")(rows)
         lines = jnp.repeat(columns, _REPEATS, 1) + jnp.repeat(rows, _REPEATS, 2)
-        context = self._u_net(nn.relu(_Mix(self.width, name="pixels")(pixels) + lines), hints)
-        context = _Steer(1, name="steer_head")(context, hints)
+        context = self._u_net(nn.relu(_Mix(self.width, name="pixels")(pixels) + lines))
 
         square = (*context.shape[:3], PATCH, PATCH)
         gains = iter(jnp.unstack(_Mix(PIXEL_PLANES + 2 * _EVIDENCE, gain=0.1, name="gains")(context), axis=-1))
         odds = _Mix(PATCH**2, gain=0.3, name="bias")(context).reshape(square) - 2
-        *planes, lone = jnp.split(pixels, PIXEL_PLANES, -1)
-        for plane in planes:
+        for plane in jnp.split(pixels, PIXEL_PLANES, -1):
             odds += next(gains)[..., None, None] * plane.reshape(square)
         odds += 1e3 * (jnp.abs(pixels[..., : PATCH**2]) > _CORRUPT).reshape(square)
         for evidence, axis in ((column_evidence, 1), (row_evidence, 2)):
             measures = jnp.unstack(jnp.repeat(evidence, _REPEATS, axis), axis=-1)
             odds += jnp.expand_dims(added(next(gains)[..., None] * measure for measure in measures), 2 + axis)
-        odds += _LONE_GAIN * next(gains)[..., None, None] * lone.reshape(square)
         odds = stored(odds).swapaxes(2, 3).reshape(len(odds), PATCH * odds.shape[1], -1).astype(jnp.float32)
-        if not train:  # so that the network learns these samples too
-            odds = jnp.maximum(odds, spikes.log_odds(x))
         return jnp.stack([jnp.zeros_like(odds), odds], -1)
 
     @nn.nowrap
-    def _u_net(self, x: jax.Array, hints: jax.Array) -> jax.Array:
+    def _u_net(self, x: jax.Array) -> jax.Array:
         skips = []
         for depth, (features, units) in enumerate([(self.width, 1), (2 * self.width, 1), (2 * self.width, 2)]):
             skips.append(x)
             x = _Mix(features, name=f"down{depth}")(_gathered(x))
-            x = _Steer(2 << depth, name=f"steer{depth}")(x, hints)
             for unit in range(units):
                 x = _Unit(name=f"unit{depth}_{unit}")(x)
             x = nn.relu(x)
@@ -114,31 +103,15 @@ class _Unit(nn.Module):
         return x + _Mix(x.shape[-1], 3, gain=0.5, name="second")(y)
 
 
-class _Steer(nn.Module):
-    """Scales and shifts each feature as the hints say. Untrained, it changes nothing."""
-
-    step: int  # patches from one position to the next
-
-    @nn.compact
-    def __call__(self, x: jax.Array, hints: jax.Array) -> jax.Array:
-        hints = hints[:, :: max(self.step // _REPEATS, 1), :: self.step]  # once a block of time, or a position
-        scale, shift = (_Mix(x.shape[-1], gain=0.0, name=name)(hints)[:, :, None] for name in ("scale", "shift"))
-        blocks = x.reshape(*hints.shape[:2], -1, *x.shape[2:])
-        return (blocks * (1 + scale) + shift).reshape(x.shape)
-
-
 class _Lines(nn.Module):
     """From the measures of a patch's four lines: the patch's features, and each line's evidence [..., 4, 4]."""
 
     features: int
 
     @nn.compact
-    def __call__(self, x: jax.Array, hints: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         lines = x.reshape(*x.shape[:-1], PATCH, -1)
-        hidden = _Mix(32 if lines.shape[-1] > 8 else 16, name="hidden")(lines)
-        if hints is not None:
-            hidden += _Mix(hidden.shape[-1], gain=0.0, name="hinted")(hints)[..., None, :]
-        hidden = nn.relu(hidden)
+        hidden = nn.relu(_Mix(32 if lines.shape[-1] > 8 else 16, name="hidden")(lines))
         features = _Mix(self.features, gain=0.5, name="features")(hidden.reshape(*x.shape[:-1], -1))
         return features, _Mix(_EVIDENCE, name="evidence")(hidden)
 

@@ -1,4 +1,4 @@
-"""A floor under the network's scores, for bright samples that stand alone. Left, they add up in an image."""
+"""A rule beside the network, which leaves some bright samples that stand alone. They add up in an image."""
 
 import math
 

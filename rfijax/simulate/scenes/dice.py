@@ -76,12 +76,6 @@ def gaussian(x: jax.Array) -> jax.Array:
     return jnp.exp(-0.5 * jnp.minimum(x * x, 80))
 
 
-def plateau(x: jax.Array, flatness: ArrayLike) -> jax.Array:
-    """A bell of peak 1: Gaussian at a `flatness` of 0, and with a flat top and steep sides at 1."""
-    square = jnp.minimum(x * x, 80)
-    return jnp.exp(-0.5 * jnp.minimum(square * (1 + flatness * (square * square / 4 - 1)), 80))
-
-
 def phasor(turns: jax.Array) -> jax.Array:
     return jax.lax.complex(stored(_cosine(turns)), stored(_cosine(turns - 0.25)))
 

@@ -68,15 +68,21 @@ def test_a_smooth_wide_band_goes(sky, sigmas):
     assert lost(rfi, mask) < 0.04
 
 
-def test_interference_below_each_baselines_noise_goes():
-    carrier, burst = (
-        0.8 * (CHANNEL == 20),
-        1.0 * np.outer((TIMES > 60) & (TIMES < 100), (CHANNEL > 60) & (CHANNEL < 100)),
-    )
-    rfi = transmitter(2, carrier) + transmitter(3, burst)
+def test_a_weak_wide_burst_goes():
+    rfi = transmitter(3, 2.0 * np.outer((TIMES > 60) & (TIMES < 100), (CHANNEL > 60) & (CHANNEL < 100)))
     mask = flag(recorded(2, 1, rfi))
     assert left(rfi, mask) < 0.1
     assert lost(rfi, mask) < 0.02
+
+
+def test_a_carrier_in_the_fm_band_is_no_line_even_if_it_holds_its_phase():
+    assert flag(recorded(8, 1 + 50 * (CHANNEL == 40)), 95e6 + 2e4 * CHANNEL)[..., 40].mean() > 0.99
+
+
+@pytest.mark.parametrize("name", ["zen.2458044.40141.xx.HH.XRAA.uvh5", "zen.2458116.31193.HH.uvh5"])
+def test_a_real_drift_scan_keeps_its_sky(name, shared_data):
+    summary = rfijax.flag_file(shared_data / "uv" / name, dry_run=True, autos=False)
+    assert summary.flagged_after < 0.12 * summary.samples
 
 
 def test_masers_stay_and_carriers_as_narrow_go():

@@ -78,7 +78,8 @@ def write(path, data, windows=1, pairs=PAIRS):
     with tables.table(str(path), readonly=False, ack=False) as ms:
         ms.putcol("DATA", stored)
         ms.putcol("FLAG", np.zeros(stored.shape, bool))
-        ms.putcol("UVW", np.array([[10.0 * (row["ANTENNA2"] - row["ANTENNA1"]), 0, 0] for row in rows]))
+        # Not level, or it would be a drift scan.
+        ms.putcol("UVW", np.outer([row["ANTENNA2"] - row["ANTENNA1"] for row in rows], [8.0, 0, 6]))
     return path
 
 
@@ -276,3 +277,12 @@ def test_only_beams_that_were_recorded_together_are_surveyed(tmp_path, monkeypat
     with h5py.File(rfijax.flag_file(path, method=Surveying()).output) as file:
         assert file["mask"][60:, CARRIER].all() == bool(surveys)
     assert len(mean.concluded) == surveys
+
+
+@pytest.mark.parametrize("turn", [0, 1e-4])
+def test_a_drift_scan_is_not_surveyed_but_a_track_through_the_zenith_is(turn, tmp_path, surveyor):
+    path = write(tmp_path / "a.ms", scan())
+    with tables.table(str(path), readonly=False, ack=False) as ms:
+        angle = turn * (ms.getcol("TIME") - ms.getcell("TIME", 0))
+        ms.putcol("UVW", 20 * np.stack([np.cos(angle), 0 * angle, np.sin(angle)], 1))
+    assert bool(rfijax.flag_file(path, method=Surveying(), dry_run=True).kept) == bool(turn)

@@ -131,6 +131,9 @@ def choose(count: int, baselines: np.ndarray | None, lengths: np.ndarray | None)
 
 
 def _surveyor(stack: Stack, layout: Layout) -> Surveyor | None:
+    # With no fringes stopped, a steady phase is no sign of the sky, and the Galaxy's ripples pass for wide bands.
+    if layout.is_cross and layout.drifts:
+        return None
     count, _, steps, _ = stack.place.shape
     beams = count if layout.baselines is None else len(np.unique(layout.baselines[:, 0]))
     if layout.is_cross or (beams >= _LEAST_BEAMS and steps >= LEAST_STEPS):

@@ -1,7 +1,7 @@
 """What the formats of visibilities share: rows of one time and baseline, selected and sorted into waterfalls."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from rfijax.formats.selection import Selection
 
 OPTIONS = frozenset({"fields", "scans", "windows", "antennas", "autos"})
 _EVEN = 1.1  # weights within this factor give noise within 5%, which no method notices
+
+_STILL = 1e-6  # of a baseline's length. The Earth turns it by that much in a hundredth of a second.
+_LEVEL = 0.05  # likewise: the most w that sloping ground gives
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Index:
     apart: tuple[np.ndarray, ...] = ()  # rows that differ in one of these share no waterfall
     states: tuple[np.ndarray, ...] = ()  # nor do rows of one scan that differ in these, such as a noise diode's
     length: np.ndarray | None = None  # of the baseline, in metres
+    uvw: Callable[[int], np.ndarray] | None = None  # gives a row's, in metres, if `length` is known
     weights: tuple[np.ndarray, ...] = ()  # measures of 1 / variance, the most trusted first
     rest_freqs: tuple[float, ...] = ()  # Hz, for the whole file
 
@@ -51,7 +55,17 @@ class Index:
         """Of the stack at `place`, whose rows are these `rows` of the index."""
         scan = (*self._scan(rows[0]), *(int(state[rows[0]]) for state in self.states))
         times, is_cross = place.step_times(self.time[rows]), is_complex and not self._is_auto(rows[0])
-        return Layout(scan, window, is_cross, times, self._pairs(place, rows), self._lengths(place, rows))
+        pairs, lengths = self._pairs(place, rows), self._lengths(place, rows)
+        return Layout(scan, window, is_cross, times, pairs, lengths, self._drifts(place, rows))
+
+    def _drifts(self, place: RowPlacement, rows: np.ndarray) -> bool:
+        """Whether the longest baseline's uvw stands still, with the phase centre overhead."""
+        if self.length is None or self.uvw is None:
+            return False
+        own = rows[place.waterfall == place.waterfall[self.length[rows].argmax()]]
+        first, last = self.uvw(int(own[0])), self.uvw(int(own[-1]))
+        length = np.linalg.norm(first)
+        return bool(len(own) > 1 and np.linalg.norm(last - first) < _STILL * length and abs(first[2]) < _LEVEL * length)
 
     def block(
         self,

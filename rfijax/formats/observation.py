@@ -71,6 +71,7 @@ class Layout:
     times: np.ndarray  # [time], seconds
     baselines: np.ndarray | None = None  # as a block's
     lengths: np.ndarray | None = None
+    drifts: bool = False  # whether the array stares at the zenith, with no fringes stopped
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,6 +21,7 @@ from rfijax.models.survey.network import Reading, Survey, combined
 WEIGHTS = Path(__file__).parents[1] / "models" / "weights" / "survey.npz"
 
 _MULTIPLE = 16  # both axes are padded to this, as in training
+_LINES_FROM = 350e6  # Hz. Below it no line is bright and narrow enough for `lite` to flag, while many carriers are.
 _LEAST_CHANNELS = 8  # the network has seen no narrower window
 
 
@@ -77,10 +78,11 @@ class ArraySurveyor:
         counts, moments, planes = (np.concatenate(parts, -1) for parts in zip(*windows, strict=True))
         total = inputs.Summary(_ending(counts, channels), _ending(moments, channels), _ending(planes, steps, channels))
         known = [np.full(n, np.nan) if c.freqs is None else c.freqs for c, n in zip(contexts, widths, strict=True)]
-        logs = (_ending(x, channels) for x in inputs.band_logs(np.concatenate(known)))
+        freqs = np.concatenate(known)
+        logs = (_ending(x, channels) for x in inputs.band_logs(freqs))
         keep_bursts = np.float32(_keeps_bursts(contexts[0]))
         odds, notes, lines = jax.device_get(_read(self.network, self.variables, total, *logs, keep_bursts))
-        lines = (lines > 0) & (total.counts[0] > 0)
+        lines = (lines > 0) & (total.counts[0] > 0) & ~_ending(freqs < _LINES_FROM, channels)
         for start, width in zip(np.cumsum([0, *widths]), widths, strict=False):
             own, size = slice(start, start + width), _padded_size(width)
             own_lines = lines[own] & (width >= _LEAST_CHANNELS)

@@ -206,6 +206,7 @@ class MeasurementSet(FlagStore):
             apart=(column("OBSERVATION_ID"), column("ARRAY_ID")),
             states=self._states(),
             length=baselines.if_any(ms_extras.lengths(self._ms)),
+            uvw=lambda row: self._ms.table.getcell("UVW", row),
             weights=ms_extras.weights(self._ms),
             rest_freqs=ms_extras.rest_freqs(self._ms),
         )

@@ -76,6 +76,7 @@ class Visibilities(Observation):
                 field,
                 apart=(subarray,),
                 length=length,
+                uvw=uvw.__getitem__,
                 weights=(interval,),
                 rest_freqs=rest_freqs,
             ),

@@ -50,9 +50,11 @@ def jit(function: Callable[..., Any], *, statics: int, options: dict[str, Any]) 
             if signature not in loaded:
                 description = _build(), _named(function), options, [*map(_named, signature[0])], signature[1:]
                 path = folder / hashlib.sha256(repr(description).encode()).hexdigest()
-                loaded[signature] = _read(path) or _written(
-                    path, compiler(_renamed(function)).lower(*arguments).compile()
-                )
+                program = _read(path)
+                if program is None:
+                    program = compiler(_renamed(function)).lower(*arguments).compile()
+                    _write(path, program)
+                loaded[signature] = program
         return loaded[signature](*arguments[statics:])
 
     return call
@@ -66,11 +68,10 @@ def _read(path: Path) -> Callable[..., Any] | None:
         return None
 
 
-def _written(path: Path, program: jax.stages.Compiled) -> Callable[..., Any]:
+def _write(path: Path, program: jax.stages.Compiled) -> None:
     # A full disk, or another job that wrote it first, costs only the next run's time.
     with contextlib.suppress(OSError), staged(path) as draft:
         draft.write_bytes(pickle.dumps(serialize_executable.serialize(program)))
-    return program
 
 
 def _renamed(function: Callable[..., Any]) -> Callable[..., Any]:
